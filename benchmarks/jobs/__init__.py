@@ -1,0 +1,1 @@
+"""The groups of jobs in the table of speeds."""
