@@ -1,10 +1,15 @@
 """Reading users' text, and writing so that no file is ever seen half-written."""
 
+import atexit
 import contextlib
+import functools
 import hashlib
+import itertools
 import json
+import logging
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,9 +17,11 @@ from typing import Any
 
 import platformdirs
 
-from jdepth.errors import UserError
+from jdepth.errors import NewerFormatError, UserError
 
 _PARTIAL_SUFFIX = ".jdepth-partial"
+
+log = logging.getLogger(__name__)
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -39,14 +46,30 @@ def read_json(path: Path, max_bytes: int = 64 << 20) -> Any:
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     """One of our own JSON files, without its `format_version`."""
     content = read_json(path)
-    version = content.pop("format_version", None) if isinstance(content, dict) else None
-    if not isinstance(version, int):
+    check_version(content, path, newest)
+    del content["format_version"]
+    return content
+
+
+def check_version(content: Any, path: Path, newest: int) -> None:
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if type(version) is not int or version < 1:
         raise UserError(f"{path} has no format_version, so jdepth did not write it.")
     if version > newest:
-        raise UserError(
+        raise NewerFormatError(
             f"{path} has format version {version}, and this jdepth reads up to {newest}. Upgrade it."
         )
-    return content
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write names no file, or a temporary one. This makes it name `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (not error.filename or _PARTIAL_SUFFIX in str(error.filename)):
+            error.filename = str(path)
+        raise
 
 
 @contextlib.contextmanager
@@ -55,10 +78,17 @@ def staged(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{_PARTIAL_SUFFIX}")
     try:
-        yield partial
-        partial.replace(path)
+        with naming(path):
+            yield partial
+            partial.replace(path)
     finally:
         _remove(partial)
+
+
+def set_aside(path: Path) -> Path:
+    """Makes way for a new copy of something damaged. Nothing is deleted."""
+    names = (f"{path.name}.damaged{number if number > 1 else ''}" for number in itertools.count(1))
+    return path.rename(next(other for other in map(path.with_name, names) if not other.exists()))
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -78,7 +108,27 @@ def write_json(path: Path, value: Any) -> None:
 
 def cache_dir() -> Path:
     """Where prepared data sets, rendered frames and compiled steps go. It is safe to delete."""
-    return Path(os.environ.get("JDEPTH_CACHE") or platformdirs.user_cache_path("jdepth"))
+    return _writable(Path(os.environ.get("JDEPTH_CACHE") or platformdirs.user_cache_path("jdepth")))
+
+
+@functools.cache
+def _writable(cache: Path) -> Path:
+    """A container's home is often read-only, and no result depends on the cache."""
+    try:
+        cache = cache.expanduser().absolute()
+        cache.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache).close()
+        return cache
+    except OSError as error:
+        log.warning(
+            "Cannot write to the cache folder %s (%s), so nothing is kept for the next run. "
+            "Set JDEPTH_CACHE to another folder.",
+            cache,
+            error.strerror,
+        )
+    stand_in = tempfile.mkdtemp(prefix="jdepth-")
+    atexit.register(shutil.rmtree, stand_in, ignore_errors=True)
+    return Path(stand_in)
 
 
 def digest(parts: Iterable[object]) -> str:
