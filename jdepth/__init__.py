@@ -9,6 +9,9 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "load": "api",
     "LidarPredictor": "lidar_api",
+    "read_image": "data.images",
+    "open_recording": "data.recording",
+    "Smoother": "geometry.smoothing",
     "Camera": "types",
     "UserError": "errors",
 }
@@ -18,3 +21,7 @@ def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'jdepth' has no attribute {name!r}")
     return getattr(importlib.import_module(f"jdepth.{_EXPORTS[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return ["__version__", *_EXPORTS]

@@ -20,6 +20,8 @@ import platformdirs
 from jdepth.errors import NewerFormatError, UserError
 
 _PARTIAL_SUFFIX = ".jdepth-partial"
+_LOCK, _STAGE = ".jdepth-lock", ".jdepth-stage"
+_CLUTTER = ("lost+found", "Thumbs.db", "desktop.ini")
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +69,8 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno and (not error.filename or _PARTIAL_SUFFIX in str(error.filename)):
+        unnamed = not error.filename or any(part in str(error.filename) for part in (_PARTIAL_SUFFIX, _STAGE))
+        if error.errno and unnamed:
             error.filename = str(path)
         raise
 
@@ -87,8 +90,70 @@ def staged(path: Path) -> Iterator[Path]:
 
 def set_aside(path: Path) -> Path:
     """Makes way for a new copy of something damaged. Nothing is deleted."""
-    names = (f"{path.name}.damaged{number if number > 1 else ''}" for number in itertools.count(1))
+    names = (f"{path.name}.old{number if number > 1 else ''}" for number in itertools.count(1))
     return path.rename(next(other for other in map(path.with_name, names) if not other.exists()))
+
+
+def entries(folder: Path) -> list[Path]:
+    """What `folder` holds, but for hidden files and what file systems and file managers leave everywhere."""
+    return sorted(path for path in folder.glob("[!.]*") if path.name not in _CLUTTER)
+
+
+@contextlib.contextmanager
+def locked(out: Path) -> Iterator[None]:
+    """Keeps other processes out of a folder. If it is new, and is empty afterwards, it is removed again."""
+    import filelock  # It loads asyncio, which commands that write nothing need not wait for.
+
+    created = [folder for folder in (out, *out.parents) if not folder.exists()]
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(out / _LOCK).acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"Another run is writing to {out}. Wait for it, or name another folder."
+            ) from None
+        with lock:
+            try:
+                yield
+            finally:
+                (out / _LOCK).unlink(missing_ok=True)
+    finally:
+        for folder in created:
+            with contextlib.suppress(OSError):
+                folder.rmdir()
+
+
+@contextlib.contextmanager
+def stage_inside(out: Path) -> Iterator[Path]:
+    """Locks `out`, and yields an empty hidden folder in it, from which the caller moves what is finished.
+
+    `out` is not itself replaced, since it may be a mount point, a link or the working directory.
+    """
+    stage = out / _STAGE
+    with naming(out), locked(out):
+        try:
+            _remove(stage)  # Left by a process that was killed.
+            stage.mkdir()
+            yield stage
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def filling_empty(out: Path, last: str) -> Iterator[Path]:
+    """As `staged`, for a folder that may exist if it is empty. `last` is the file that readers look for."""
+
+    def require_empty() -> None:
+        if out.is_file() or entries(out):
+            raise UserError(f"{out} is not empty. Name a new or empty folder.")
+
+    require_empty()
+    with stage_inside(out) as stage:
+        yield stage / "new"
+        require_empty()
+        for path in sorted((stage / "new").iterdir(), key=lambda path: path.name == last):
+            path.replace(out / path.name)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -99,7 +164,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+    write_bytes(path, text.encode(errors="replace"))  # File names need not be UTF-8.
 
 
 def write_json(path: Path, value: Any) -> None:

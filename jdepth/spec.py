@@ -1,10 +1,10 @@
 """A run's settings: the locked defaults, spec files, overrides and their checks. See docs/specs.md."""
 
 import ast
-import difflib
 import importlib.resources
 import math
 import runpy
+import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,15 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from jdepth import distill_settings
-from jdepth.errors import UserError
+from jdepth import distill_settings, files
+from jdepth.errors import UserError, suggestion
 
 STAGES = ("pretrain", "adapt", "distill", "evaluate", "export")
 METHODS = ("auto", "motion", "teacher", "adversarial", "supervised")
 DEFAULT_TEACHER = "facebook/dinov2-small"
+RESOLVED, FORMAT_VERSION = "spec.json", 1  # In a run's folder.
 _MAX_INPUT_PIXELS = 4096 * 4096
+_MAX_WHOLE_NUMBER = 2**31 - 2  # Steps are counted, and seeds kept, in 32 bits.
 
 _DATA_NAMES = ("streets", "kitti", "vkitti", "nyu", "diml", "nuscenes", "folder")
 _OPTIMIZERS = ("adam", "sgd")
@@ -152,34 +154,60 @@ def _data(seed: int) -> ConfigDict:
 
 
 def load(path: Path) -> ConfigDict:
-    """Runs a spec file, which is a program. `specs/NAME.py` and `NAME` also find the bundled ones."""
-    bundled = Path(str(importlib.resources.files("jdepth.specs")))
-    if not path.is_file():
-        names = sorted(file.stem for file in bundled.glob("[!_]*.py"))
-        if path.parent not in (Path(), Path("specs")) or path.stem not in names:
-            raise UserError(f"There is no spec file {path}. The bundled specs are {', '.join(names)}.")
-        path = bundled / f"{path.stem}.py"
+    """Runs a spec file, which is a program, or reads a run's `spec.json`.
+
+    `specs/NAME.py` and `NAME` also find the bundled ones.
+    """
+    path = path if path.is_file() else _bundled(path)
+    stored = read_resolved(path)["spec"] if path.suffix == ".json" else None
     try:
-        config = runpy.run_path(str(path))["get_config"]()
-        merged = defaults()
-        merged.update_from_flattened_dict(dict(flatten(config)))
+        settings = dict(flatten(runpy.run_path(str(path))["get_config"]() if stored is None else stored))
+        config = defaults()
+        config.update_from_flattened_dict(
+            {key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()}
+        )
     except Exception as error:
-        reason = " ".join(str(error).split())
-        raise UserError(
-            f"{path} failed with {type(error).__name__}: {reason}. "
-            "Its get_config() must return jdepth.spec.defaults() with your changes."
-        ) from None
-    return merged
+        raise UserError(_failure(path, error)) from None
+    return config
+
+
+def read_resolved(path: Path) -> dict[str, Any]:
+    """A run's `spec`, and the fingerprints of its `inputs`."""
+    stored = files.read_versioned(path, FORMAT_VERSION)
+    if not all(isinstance(stored.get(name), dict) for name in ("spec", "inputs")):
+        raise UserError(f"{path} is not the {RESOLVED} of a run.")
+    return stored
+
+
+def _bundled(path: Path) -> Path:
+    folder = Path(str(importlib.resources.files("jdepth.specs")))
+    names = sorted(file.stem for file in folder.glob("[!_]*.py"))
+    if path.parent not in (Path(), Path("specs")) or path.stem not in names:
+        advice = suggestion(path.stem, names) or f"The bundled specs are {', '.join(names)}."
+        raise UserError(f"There is no spec file {path}. {advice}")
+    return folder / f"{path.stem}.py"
+
+
+def _failure(path: Path, error: Exception) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+    if isinstance(error, SyntaxError):
+        return f"{path}, line {error.lineno}, is not Python: {error.msg}."
+    # ConfigDict's message goes on to say how to unlock it, and keeps its suggestion for the last line.
+    lines = str(error.args[0] if len(error.args) == 1 else error).splitlines() or [""]
+    hints = [line for line in lines[1:] if line.startswith("Did you mean")]
+    reason = f"{type(error).__name__}: {lines[0].split(' and cannot be added')[0].rstrip('.')}."
+    if frames:
+        return " ".join([f"{path}, line {frames[-1].lineno}: {reason}", *hints])
+    return f"{path}: {reason} Its get_config() must return jdepth.spec.defaults() with your changes."
 
 
 def override(config: ConfigDict, key: str, text: str) -> None:
     """Sets `key`, such as `adapt.steps`, from text as typed on a command line."""
     keys = dict(flatten(config))
     if key not in keys:
-        close = difflib.get_close_matches(key, keys, 1)
-        raise UserError(
-            f"The spec has no key {key}. " + (f"Did you mean {close[0]}?" if close else "See docs/specs.md.")
-        )
+        named = [known for known in keys if known.endswith(f".{key}")]  # Typed without its section.
+        advice = f"Did you mean {' or '.join(named)}?" if named else suggestion(key, keys)
+        raise UserError(f"The spec has no key {key}. {advice or 'See docs/specs.md.'}")
     section, _, name = key.rpartition(".")
     parent = config[section] if section else config
     kind = parent.get_type(name)
@@ -236,13 +264,18 @@ def make_paths_absolute(config: ConfigDict) -> None:
 
 def _check(config: ConfigDict) -> None:
     distill_settings.check(config.distill)
+    usual = dict(flatten(defaults()))
     for key, value in flatten(config):
         if key in _CHOICES and value not in _CHOICES[key]:
             raise UserError(f"{key} is {value!r}. Choose from {', '.join(_CHOICES[key])}.")
+        if value is None and usual[key] is not None:
+            raise UserError(f"{key} is None. Give it a value, or leave it out.")
         if type(value) in (int, float):
             zero = key.endswith((*_MAY_BE_ZERO, *distill_settings.MAY_BE_ZERO, "sweeps"))
             if not (math.isfinite(value) and (value > 0 or (zero and value == 0))):
                 raise UserError(f"{key} is {value}. It must be {'zero or more' if zero else 'above zero'}.")
+            if type(value) is int and value > _MAX_WHOLE_NUMBER:
+                raise UserError(f"{key} is {value}. It can be {_MAX_WHOLE_NUMBER:,} at most.")
     if not config.stages or set(config.stages) - set(STAGES):
         raise UserError(f"stages is {config.stages}. Choose one or more of {', '.join(STAGES)}.")
     if "pretrain" not in config.stages and not config.init:

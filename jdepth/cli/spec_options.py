@@ -1,45 +1,63 @@
 """What the commands that run a spec share: `--spec.KEY=VALUE`, and the closing summary."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
 from jdepth import spec, sweep
 from jdepth.errors import UserError
-from jdepth.report import lidar, tables
+from jdepth.stages import process
 
 _PREFIX = "--spec."
 
 
+def path(text: str) -> Path:
+    """Shells leave the tilde of `--out=~/mine` as it is."""
+    return Path(text).expanduser()
+
+
 def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:
-    parser.epilog = "Any setting can be changed with --spec.KEY=VALUE, such as --spec.adapt.steps=50."
+    parser.epilog = (
+        "Any setting of docs/specs.md can be changed with --spec.KEY=VALUE, such as --spec.adapt.steps=50. "
+        "Run the same command again to resume."
+    )
     overrides, others, words = {}, [], iter(argv)
     for word in words:
         if word.startswith(_PREFIX):
             key, equals, value = word.removeprefix(_PREFIX).partition("=")
-            overrides[key] = value if equals else next(words, "")
+            if not equals and (value := next(words, "--")).startswith("--"):
+                parser.error(f"{word} needs a value, as in {word}=VALUE")
+            overrides[key] = value
         else:
             others.append(word)
     return parser.parse_args(others), overrides
 
 
-def apply(config: ConfigDict, overrides: dict[str, str]) -> None:
+def apply(config: ConfigDict, overrides: dict[str, str], swept: Collection[str] = ()) -> None:
     for key, text in overrides.items():
         spec.override(config, key, text)
+    for stage in ("pretrain", "adapt"):  # Epochs that are typed win over a spec file's steps.
+        if f"{stage}.epochs" in (*overrides, *swept) and f"{stage}.steps" not in overrides:
+            config[stage].steps = None
     # What is typed holds for every row, and a number of steps overrides the rows' epochs.
     epochs = [key.replace(".steps", ".epochs") for key in overrides]
     config.sweep.rows = sweep.without(config, [*overrides, *epochs])
 
 
-def run(config: ConfigDict, overrides: dict[str, str], folder: Path) -> None:
-    apply(config, overrides)
+def resumable(command: str) -> AbstractContextManager[None]:
+    return process.ending_on_ctrl_c(f"jdepth {command}: interrupted. Run the same command to resume.")
+
+
+def run(config: ConfigDict, folder: Path) -> None:
     if sweep.is_sweep(config):
         _run_sweep(config, folder)
         return
-    config = spec.resolve(config)
-    from jdepth.stages import runner  # Loading JAX takes seconds, so mistakes are found before it.
+    config = spec.resolve(config)  # Finds mistakes before anything slow is loaded.
+    from jdepth.report import lidar, tables
+    from jdepth.stages import runner
 
     results = runner.run(config, folder)
     for side, evaluation in results.get("evaluate", {}).items():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ import safetensors.numpy
 
 from jdepth import files
 from jdepth.errors import UserError
+from jdepth.geometry.framing import FRAMINGS
 from jdepth.types import Camera
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parents[1] / "bundled"
 _CARD, _WEIGHTS, _SOURCE = "model.json", "weights.safetensors", "source.safetensors"
 _TEACHER_PREFIX = "teacher/"
+_MAX_INPUT_PIXELS = 4096 * 4096
 
 Arrays = dict[str, np.ndarray]
 
@@ -93,8 +96,18 @@ def save(model: Model, folder: Path) -> None:
             partial / _CARD, {"format_version": FORMAT_VERSION, **dataclasses.asdict(model.card)}
         )
         for name, arrays in ((_WEIGHTS, model.weights), (_SOURCE, model._source_arrays())):
-            contiguous = {key: np.array(array, order="C") for key, array in arrays.items()}
-            files.write_bytes(partial / name, safetensors.numpy.save(contiguous))
+            contiguous = {key: np.asarray(array, np.float32, order="C") for key, array in arrays.items()}
+            files.write_bytes(
+                partial / name, safetensors.numpy.save(contiguous, {"crc32": checksum(contiguous)})
+            )
+
+
+def checksum(arrays: Arrays) -> str:
+    """Neither safetensors nor Orbax notices a flipped bit, and boards keep their files on memory cards."""
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].ravel().view(np.uint8).data, total)
+    return f"{total:08x}"
 
 
 def load(name: str | Path) -> Model:
@@ -102,7 +115,7 @@ def load(name: str | Path) -> Model:
     folder = _locate(name)
     card = parse_card(files.read_versioned(folder / _CARD, FORMAT_VERSION), folder / _CARD)
     weights, source = _read_arrays(folder / _WEIGHTS), _read_arrays(folder / _SOURCE)
-    if "mean_depth" not in source:
+    if np.ndim(source.get("mean_depth", 0)) != 2:
         raise UserError(f"{folder / _SOURCE} has no mean depth map. Copy the model folder again.")
     mean_depth = source.pop("mean_depth")
     return Model(
@@ -117,6 +130,8 @@ def _locate(name: str | Path) -> Path:
             return folder
     if str(name) in bundled:
         return bundled[str(name)]
+    if (Path(name).expanduser() / "spec.json").is_file():
+        raise UserError(f"{name} has no model yet. Run its command again, or name one run of a sweep.")
     raise UserError(
         f"{name} is not a model. Name a folder with a {_CARD}, or a bundled model: {', '.join(bundled)}."
     )
@@ -124,23 +139,43 @@ def _locate(name: str | Path) -> Path:
 
 def parse_card(fields: dict[str, Any], path: Path) -> Card:
     try:
-        height, width = map(int, fields["image_hw"])
-        converted = {name: float(fields[name]) for name in ("width", "max_depth_m", "focal_px")}
-        if not all(0 < value < np.inf for value in (height, width, *converted.values())):
-            raise ValueError("sizes must be positive")
-        fields |= converted | {"image_hw": (height, width), "origin": tuple(fields["origin"])}
+        fields = fields | {name: float(fields[name]) for name in ("width", "max_depth_m", "focal_px")}
+        fields["image_hw"], fields["origin"] = tuple(map(int, fields["image_hw"])), tuple(fields["origin"])
         fields["camera"] = Camera(**fields["camera"])
-        return Card(**fields)
-    except (KeyError, TypeError, ValueError) as error:
+        return _checked(Card(**fields))
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
         reason = f"no {json.dumps(error.args[0])}" if isinstance(error, KeyError) else error
         raise UserError(f"{path} is damaged ({reason}). Copy the model folder again.") from None
 
 
+def _checked(card: Card) -> Card:
+    (height, width), camera = card.image_hw, card.camera
+    sizes = (height, width, card.width, card.max_depth_m, card.focal_px, camera.fx, camera.fy)
+    if not all(0 < size < np.inf for size in (*sizes, camera.height, camera.width)):
+        raise ValueError("sizes must be positive")
+    right = {
+        "image_hw": height * width <= _MAX_INPUT_PIXELS,
+        "camera": np.isfinite([camera.cx, camera.cy]).all(),
+        "framing": card.framing in FRAMINGS,
+        "output": card.output in ("log", "linear"),
+        "source": isinstance(card.source, dict),
+    } | {name: isinstance(getattr(card, name), str) for name in ("architecture", "teacher", "pixels")}
+    if wrong := [name for name in right if not right[name]]:
+        raise ValueError(f"its {wrong[0]} is not valid")
+    return card
+
+
 def _read_arrays(path: Path) -> Arrays:
     try:
-        arrays = safetensors.numpy.load(path.read_bytes())
-    except (OSError, safetensors.SafetensorError) as error:
+        with safetensors.safe_open(path, "np") as file:
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            stored = (file.metadata() or {}).get("crc32")  # Other programs write none.
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
         raise UserError(f"Cannot read {path} ({error}). Copy the model folder again.") from None
+    if stored and stored != checksum(arrays):
+        raise UserError(f"{path} does not match its checksum. Copy the model folder again.")
+    if not all(array.dtype == np.float32 for array in arrays.values()):
+        raise UserError(f"{path} holds arrays that are not float32. Save them as float32.")
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise UserError(f"{path} holds values that are not finite. Copy the model folder again.")
     return arrays

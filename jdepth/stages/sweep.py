@@ -12,10 +12,8 @@ from jdepth import files, sweep
 from jdepth.errors import UserError
 from jdepth.metrics import published, summary
 from jdepth.report import sweep as report
-from jdepth.stages import workdir, worker
+from jdepth.stages import kept, process, runner, workdir, worker
 from jdepth.stages.workdir import Result
-
-_RESULTS = "results.json"
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +25,10 @@ def run(config: ConfigDict, folder: Path) -> Result:
         log.warning(advice)
     call(check, planned)
     with claimed(config, folder):
+        workdir.intact(folder / kept.RESULTS, lambda path: files.read_versioned(path, summary.FORMAT_VERSION))
         jobs = {first.place: first for one in planned if (first := one.pretraining)}
         jobs |= {one.place: one for one in planned}
-        finished = [one for one in jobs.values() if (folder / one.place / _RESULTS).exists()]
+        finished = [one for one in jobs.values() if (folder / one.place / kept.RESULTS).exists()]
         # Opening the finished runs again refuses inputs that have changed since.
         outcomes = call(_run_all, finished, folder) if finished else {}
         result = _write(config, planned, outcomes, folder)
@@ -42,18 +41,17 @@ def run(config: ConfigDict, folder: Path) -> Result:
             else:
                 try:
                     outcomes |= call(_run_all, [one], folder)
-                except Exception as error:  # Also a GPU that has too little memory for this row.
+                except Exception as error:
                     expected = isinstance(error, UserError | OSError)
-                    log.error("The run failed: %s", error, exc_info=not expected)
-                    outcomes[one.place] = {"error": str(error) if expected else repr(error)}
+                    reason = process.explained(error) if expected else repr(error)
+                    log.error("The run failed: %s", reason, exc_info=not expected)
+                    outcomes[one.place] = {"error": reason}
             result = _write(config, planned, outcomes, folder)
     return result
 
 
 def check(planned: Sequence[sweep.Run]) -> None:
     """Finds missing or bad data for any row, before the first is trained."""
-    from jdepth.stages import runner  # Only the workers load the networks.
-
     for one in planned:
         if one.seed == planned[0].seed:
             runner.run(one.config, Path(), until="checked")
@@ -69,8 +67,6 @@ def _call_here(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _run_all(planned: Sequence[sweep.Run], folder: Path) -> dict[str, Result]:
-    from jdepth.stages import runner
-
     outcomes = {}
     for one in planned:
         config = one.config.copy_and_resolve_references()
@@ -86,6 +82,6 @@ def _write(
 ) -> Result:
     result = summary.of(planned, outcomes, config.sweep.pooled, config.sweep.isolate)
     files.write_text(folder / "table.csv", report.as_csv(result))
-    files.write_text(folder / "report.html", report.render(result))
-    files.write_json(folder / _RESULTS, result)
+    files.write_text(folder / kept.REPORT, report.render(result))
+    files.write_json(folder / kept.RESULTS, result)
     return result

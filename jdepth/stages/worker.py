@@ -3,35 +3,62 @@
 import logging
 import multiprocessing
 import os
+import signal
 import threading
+import traceback
 from collections.abc import Callable
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from jdepth.errors import UserError
+from jdepth.stages import process
 
 Value = TypeVar("Value")
 
 
 def call(function: Callable[..., Value], *arguments: Any) -> Value:
-    """What the function returns or raises there, it returns or raises here."""
-    level = logging.getLogger("jdepth").getEffectiveLevel()
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start, (level,)) as pool:
-        try:
-            return pool.submit(function, *arguments).result()
-        except BrokenProcessPool:
-            raise UserError(
-                "The run's process was ended from outside, as happens when memory runs out. "
-                "Run the command again to resume."
-            ) from None
+    """What the function returns there, it returns here. So it is with a UserError or an OSError."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    child = context.Process(target=_serve, args=(theirs, logging.getLogger("jdepth").getEffectiveLevel()))
+    with theirs:
+        child.start()
+    try:
+        ours.send((function, arguments))
+        value, error = ours.recv()
+        child.join()
+    except (EOFError, ConnectionError):
+        raise UserError(
+            "The run's process was ended from outside, as happens when memory runs out. "
+            "Run the command again to resume."
+        ) from None
+    finally:
+        ours.close()
+        child.kill()
+        child.join()
+    if error:
+        raise error
+    return value
 
 
-def _start(level: int) -> None:
-    log = logging.getLogger("jdepth")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(level)
-    log.propagate = False
+def _serve(parent: Connection, level: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer.
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    function, arguments = parent.recv()
+    # The progress bars' own lock is a semaphore, of whose loss Python warns when a worker is ended.
+    from tqdm import tqdm
+
+    tqdm.set_lock(threading.RLock())
+    outcome: tuple[Any, Exception | None]
+    with process.reporting(level):
+        try:
+            outcome = function(*arguments), None
+        except (UserError, OSError) as error:
+            outcome = None, error
+        except Exception as error:  # Not every kind can be pickled.
+            traceback.print_exc()
+            outcome = None, RuntimeError(repr(error))
+    parent.send(outcome)
 
 
 def _end_with_parent() -> None:

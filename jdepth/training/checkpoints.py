@@ -1,6 +1,9 @@
 """Training state on disk, through Orbax."""
 
+import errno
 import logging
+import os
+import re
 import shutil
 from pathlib import Path
 
@@ -8,12 +11,15 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jdepth.errors import UserError
+from jdepth import files
+from jdepth.errors import NewerFormatError
+from jdepth.runtime.model_folder import checksum
 from jdepth.steps.state import TrainState
 from jdepth.training.devices import agreed
 
 FORMAT_VERSION = 1
 _KEPT = 2
+_OURS = re.compile(r"\d+(\.old\d*|\.orbax-checkpoint-tmp.*)?")
 
 History = dict[str, list[float]]  # Each metric, and the seconds, at every step so far.
 
@@ -33,17 +39,14 @@ class Checkpoints:
     def save(self, state: TrainState, history: History) -> Path:
         path = self._folder / str(int(state.step))
         self._folder.mkdir(parents=True, exist_ok=True)
-        progress = {"format_version": FORMAT_VERSION, "history": history}
-        items = ocp.args.Composite(
-            state=ocp.args.StandardSave(_named(state)), progress=ocp.args.JsonSave(progress)
-        )
         if not agreed(path.exists()):
-            self._orbax.save(path, items)
+            self._write(path, _named(state), history)
         if jax.process_index():
             return path
         kept = [other for other in self._complete() if int(other.name) <= int(state.step)][:_KEPT]
-        for other in set(self._folder.iterdir()) - set(kept):  # Also those cut off or wound back.
-            shutil.rmtree(other)
+        for other in set(self._folder.iterdir()) - set(kept):
+            if _OURS.fullmatch(other.name):  # Also those cut off, damaged or wound back.
+                shutil.rmtree(other, ignore_errors=True)
         return path
 
     def restore(self, start: TrainState) -> tuple[TrainState, History]:
@@ -51,22 +54,33 @@ class Checkpoints:
         for path in self._complete():
             try:
                 return self._read(path, start)
-            except UserError:
+            except (NewerFormatError, MemoryError, PermissionError):
                 raise
-            except Exception as error:  # Orbax and TensorStore raise many kinds for a damaged file.
-                log.warning(
-                    "The checkpoint %s is damaged (%s). Going back to before it.", path, type(error).__name__
-                )
+            except Exception:  # Orbax and TensorStore raise many kinds for a damaged file.
+                log.warning("The checkpoint %s is damaged. Going back to before it.", path)
                 if agreed(True) and jax.process_index() == 0:  # Once every process has left it.
-                    path.rename(path.with_suffix(".damaged"))
+                    files.set_aside(path)
         return start, {}
+
+    def _write(self, path: Path, arrays: dict[str, np.ndarray], history: History) -> None:
+        progress = {"format_version": FORMAT_VERSION, "crc32": checksum(arrays), "history": history}
+        items = ocp.args.Composite(state=ocp.args.StandardSave(arrays), progress=ocp.args.JsonSave(progress))
+        try:
+            with files.naming(path):
+                self._orbax.save(path, items)
+        except ValueError as error:  # TensorStore's, with the system's words somewhere in a long text.
+            for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EIO):
+                if os.strerror(code) in str(error):
+                    raise OSError(code, os.strerror(code), str(path)) from None
+            raise
 
     def _read(self, path: Path, start: TrainState) -> tuple[TrainState, History]:
         progress = self._orbax.restore(path, ocp.args.Composite(progress=ocp.args.JsonRestore())).progress
-        if progress["format_version"] > FORMAT_VERSION:
-            raise UserError(f"{path} was written by a newer jdepth. Upgrade this one.")
+        files.check_version(progress, path, FORMAT_VERSION)
         template = _named(start)
         arrays = self._orbax.restore(path, ocp.args.Composite(state=ocp.args.StandardRestore(template))).state
+        if checksum(arrays) != progress["crc32"]:
+            raise ValueError("The arrays do not match their checksum.")
         state = jax.tree.unflatten(jax.tree.structure(start), [arrays[name] for name in template])
         return jax.device_put(state), progress["history"]
 

@@ -1,11 +1,11 @@
 import json
 import shutil
 
-import filelock
 import numpy as np
 import pytest
 
 import jdepth
+from jdepth import files
 from jdepth.cli.main import main
 from jdepth.data.streets.simulator import Streets
 from jdepth.runtime import model_folder
@@ -75,7 +75,7 @@ def test_a_folder_with_other_files_is_left_alone(tmp_path, capsys):
 
 
 def test_two_runs_cannot_share_a_folder(finished, capsys):
-    with filelock.FileLock(finished / "run" / ".lock"):
+    with files.locked(finished / "run"):
         assert tiny.run(finished) == 2
     assert "Another run" in capsys.readouterr().err
 
