@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -60,7 +59,15 @@ def report(**seconds: float) -> None:
 
 def measure(side: Side, cache: Path) -> Cost:
     wrapper = ["benchmarks.compile_clock"] if side.compiles and not side.peer else []
-    command = [side.python, "-m", *wrapper, *map(str, side.arguments)]
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.launcher",
+        side.python,
+        "-m",
+        *wrapper,
+        *map(str, side.arguments),
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         folder, reported, output = (Path(scratch, name) for name in ("work", "report", "output"))
         folder.mkdir()
@@ -71,25 +78,22 @@ def measure(side: Side, cache: Path) -> Cost:
             "JDEPTH_CACHE": str(cache),
             "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"),
         }
-        start = time.perf_counter()
         with output.open("w") as log:
-            child = subprocess.Popen(
+            failed = subprocess.call(
                 command,
                 cwd=folder,
                 env={**os.environ, **environment, **side.environment},
                 stdout=log,
                 stderr=log,
             )
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-        wall_s = time.perf_counter() - start
-        if child.returncode:
+        if failed:
             raise RuntimeError(f"{side.name} failed:\n{output.read_text()[-3000:]}")
         own = {
             key: value
             for line in reported.read_text().splitlines()
             for key, value in json.loads(line).items()
         }
-    return Cost(wall_s, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, **own)
+    return Cost(**own)
 
 
 def rows(job: Job) -> list[str]:
