@@ -43,7 +43,9 @@ def main(folder: Path, argv: Optional[Sequence[str]] = None) -> int:
     if options.max_frames is not None and options.max_frames < 1:
         parser.error("--max-frames must be at least 1")
     logging.basicConfig(format="%(message)s", level=logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that `systemctl stop` closes the video.
+    for name in ("SIGTERM", "SIGHUP"):  # `systemctl stop` and a lost SSH session close the video too.
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
     try:
         (_check if options.input is None else _predict)(folder, options)
     except (RunnerError, OSError) as error:
@@ -79,11 +81,10 @@ def _predict(folder: Path, options: argparse.Namespace) -> None:
     }
     formats = options.format or (["video"] if source.live else ["npy", "preview"])
     written = outputs.Outputs(options.out, formats, source, estimator.export.max_depth_m, about)
-    count, complete, start = 0, False, time.monotonic()
+    complete, start = False, time.monotonic()
     try:
         for picture in itertools.islice(source.pictures, options.max_frames):
             written.add(picture, estimator.predict(picture.image, options.focal_px))
-            count += 1
         complete = True
     except KeyboardInterrupt:
         if not source.live:
@@ -91,9 +92,8 @@ def _predict(folder: Path, options: argparse.Namespace) -> None:
         complete = True  # That is how a camera is stopped.
     finally:
         written.finish(complete)
-    log.info(
-        "Frames written to %s: %d, at %.1f a second.", options.out, count, count / (time.monotonic() - start)
-    )
+    rate = written.count / (time.monotonic() - start)
+    log.info("Frames written to %s: %d, at %.1f a second.", options.out, written.count, rate)
 
 
 def _formats(text: str) -> List[str]:

@@ -34,6 +34,8 @@ class TensorRT:
     def open(self, export: Export, precision: str) -> Tuple["Engine", float]:
         """An engine that gives the reference depth, and its mean error there."""
         variant = "int8-tensorrt" if precision == "int8" else precision
+        if not export.has(variant):
+            raise RunnerError(f"The export has no {variant} variant, which was too far off.")
         # TensorRT 8 chooses types itself, starting from float32. From 10 on it can follow the file's.
         source = FILES["float32" if precision == "float16" and self.major < 10 else variant]
         content = export.read(source)

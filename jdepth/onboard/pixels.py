@@ -57,8 +57,12 @@ def scale_position(depth: Any, max_depth_m: float) -> Any:
 
 def colourise(depth: np.ndarray, max_depth_m: float) -> np.ndarray:
     """[...] metres to [..., 3] uint8 RGB: bright is near, dark is far, and grey is 0 or NaN."""
-    levels = np.where(depth > 0, np.rint(255 * scale_position(depth, max_depth_m)), 256)
-    return PALETTE.take(levels.astype(np.intp), axis=0)
+    rows = depth.reshape(-1, depth.shape[-1]).astype(np.float32, copy=False)
+    levels = cv2.convertScaleAbs(scale_position(rows, max_depth_m), alpha=255)
+    colours = cv2.applyColorMap(levels, PALETTE[:256, None])
+    if not rows.min() > 0:
+        colours[~(rows > 0)] = NO_READING
+    return colours.reshape(*depth.shape, 3)
 
 
 def meanings(max_depth_m: float) -> Dict[str, Dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Pictures from files or from a camera, through the board's own OpenCV."""
 
 import collections
+import contextlib
 import itertools
 import logging
 import re
@@ -16,6 +17,7 @@ import numpy as np
 from .errors import RunnerError
 
 PATIENCE_S = 15.0
+_LEAST_SHARE = 0.95  # Of a video's stated length. Its sound may run on for a moment.
 _IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _CSI = (
     "nvarguscamerasrc sensor-id={} ! video/x-raw(memory:NVMM),width=1280,height=720"
@@ -48,12 +50,15 @@ def open_source(text: str) -> Source:
         if path.suffix.lower() in _IMAGE_SUFFIXES:
             return Source(_stills([path]))
         capture = cv2.VideoCapture(str(path.resolve()))
-        return _stream(capture, text, False, "Name an image, or a video that this OpenCV can decode.")
-    if re.fullmatch(r"/dev/video\d+", text):
-        capture = cv2.VideoCapture(text, cv2.CAP_V4L2)
+        return _stream(capture, text, "video", "Name an image, or a video that this OpenCV can decode.")
+    if re.fullmatch(r"/dev/(video\d+|v4l/.+)", text):
+        capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_V4L2)
         capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)
-        return _stream(capture, text, True, "Check the cable, and that you are in the group `video`.")
-    pipeline = _CSI.format(text[4:]) if re.fullmatch(r"csi:\d+", text) else text
+        return _stream(capture, text, "camera", "Check the cable, and that you are in the group `video`.")
+    csi = re.fullmatch(r"csi:(?://)?(\d+)", text)
+    # A pipeline is usually pasted from a command line, whose program and quotes are no part of it.
+    pasted = re.sub(r"^\s*gst-launch-1\.0(\s+-\w+)*\s+|'|\\\n", "", text)
+    pipeline = _CSI.format(csi.group(1)) if csi else pasted
     if "!" not in pipeline:
         raise RunnerError(
             f"{text} does not exist. Name an image, a folder, a video, csi:0, /dev/video0 or a "
@@ -68,7 +73,7 @@ def open_source(text: str) -> Source:
     capture = _Patience(f"{pipeline} does not start. {remedy}").call(
         cv2.VideoCapture, whole, cv2.CAP_GSTREAMER
     )
-    return _stream(capture, pipeline, True, remedy)
+    return _stream(capture, pipeline, "camera" if csi else "pipeline", remedy)
 
 
 def has_gstreamer() -> bool:
@@ -125,19 +130,20 @@ def _stills(paths: List[Path]) -> Iterator[Picture]:
         content = path.read_bytes()
         # OpenCV fills the rest of a JPEG that has no end marker with grey.
         cut = content.startswith(b"\xff\xd8") and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda")
-        image = (
-            None if cut or not content else cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
-        )
+        image = None
+        with contextlib.suppress(cv2.error):  # It is empty, or claims more pixels than OpenCV takes.
+            image = None if cut else cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
         if image is None:
             raise RunnerError(f"{path} is cut short or not an image. Replace or remove it.")
         yield Picture(path.stem, cv2.cvtColor(image, cv2.COLOR_BGR2RGB), None)
 
 
-def _stream(capture: Any, name: str, live: bool, remedy: str) -> Source:
+def _stream(capture: Any, name: str, kind: str, remedy: str) -> Source:
+    """`kind` is "video", "camera", which never ends, or "pipeline", which may."""
     if not capture.isOpened():
         raise RunnerError(f"Cannot open {name}. {remedy}")
     fps, stated = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
-    fps = fps if 0 < fps <= 1000 else 30.0
+    fps, live = fps if 0 < fps <= 1000 else 30.0, kind != "video"
 
     def pictures() -> Iterator[Picture]:
         start_s, patience = None, _Patience(f"{name} has stopped giving frames. {remedy}")
@@ -148,14 +154,30 @@ def _stream(capture: Any, name: str, live: bool, remedy: str) -> Source:
                     break
                 now_s = time.monotonic() if live else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 start_s = now_s if start_s is None else start_s
-                colours = cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB
-                yield Picture(f"{index:06d}", cv2.cvtColor(image, colours), now_s - start_s)
+                rgb = _as_rgb(image, capture.get(cv2.CAP_PROP_FRAME_HEIGHT), name)
+                yield Picture(f"{index:06d}", rgb, now_s - start_s)
         finally:
             if patience.is_idle():
                 capture.release()  # A CSI camera that is left open needs its daemon restarted.
         if not index:
             raise RunnerError(f"{name} gave no frames. {remedy}")
-        if live or index < stated - 2:  # A stated count can be an estimate, so this is no error.
+        if kind == "camera":
+            raise RunnerError(f"{name} stopped after {index} frames, which are kept. {remedy}")
+        # A stated count can be an estimate from the duration, so the last frame's time is a witness too.
+        if not live and max(index, now_s * fps + 1) < _LEAST_SHARE * stated - 1:
+            raise RunnerError(f"{name} is cut short after {index} of {stated:.0f} frames. Copy it again.")
+        if live or index < stated - 2:
             log.warning("%s ended after %d frames%s.", name, index, "" if live else f" of {stated:.0f}")
 
     return Source(pictures(), live, fps)
+
+
+def _as_rgb(image: np.ndarray, stated_height: float, name: str) -> np.ndarray:
+    # OpenCV hands on NV12 and I420 as a grey picture with the colour planes below it.
+    if (
+        image.dtype != np.uint8
+        or image.shape[2:] == (2,)
+        or (image.ndim == 2 and 0 < stated_height < len(image))
+    ):
+        raise RunnerError(f"{name} gives frames that are not BGR or grey. Leave out its appsink.")
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB)

@@ -4,11 +4,13 @@ import dataclasses
 import json
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
+import types
 
 import av
 import cv2
@@ -23,7 +25,7 @@ from jdepth.geometry.lens import Lens, undistortion
 from jdepth.inference import Predictor
 from jdepth.models import functions
 from jdepth.onboard import command as runner
-from jdepth.onboard import pixels, sources
+from jdepth.onboard import outputs, pixels, sources
 from jdepth.onboard.estimator import Estimator
 from jdepth.runtime.video_output import VideoOutput
 from jdepth.types import Camera
@@ -65,6 +67,11 @@ def decoded(path):
 
 def manifest(tmp_path):
     return json.loads((tmp_path / "out/prediction.json").read_text())
+
+
+def frame_names(tmp_path):
+    lines = (tmp_path / "out" / manifest(tmp_path)["frames"]).read_text().splitlines()
+    return [json.loads(line)["name"] for line in lines]
 
 
 @pytest.mark.parametrize("architecture", functions.ARCHITECTURES)
@@ -123,10 +130,7 @@ def test_a_folder_gets_files_whose_unit_is_recorded(run, model, photo, tmp_path)
     Image.fromarray(street_images(1)[0]).convert("L").save(photo.with_name("b9.png"))
     assert run(photo.parent, "--format", "npy,png16,preview,video")[0] == 0
     out, described = tmp_path / "out", manifest(tmp_path)
-    assert ([frame["name"] for frame in described["frames"]], described["complete"]) == (
-        ["a", "b9", "b10"],
-        True,
-    )
+    assert (frame_names(tmp_path), described["complete"]) == (["a", "b9", "b10"], True)
     depth = np.load(out / "a.npy")
     np.testing.assert_allclose(depth, Predictor(model).predict(street_images(1)[0]), rtol=1e-4)
     codes = np.asarray(Image.open(out / "a.png"))
@@ -258,35 +262,91 @@ def test_a_pipeline_that_hangs_is_given_up(run, monkeypatch):
     released.set()
 
 
-@pytest.mark.parametrize("ending", [KeyboardInterrupt, OSError])
-def test_what_a_camera_saw_is_kept_however_it_ends(run, monkeypatch, tmp_path, ending):
-    opened, clock = [], [0.0]
+@pytest.fixture
+def camera(monkeypatch):
+    """Gives these images and then calls `ending`. Returns what it was opened with, and then "released"."""
 
-    class Capture:
-        def __init__(self, *arguments):
-            opened.extend(arguments)
-            self.images = street_images(3)
+    def attach(images, ending):
+        opened, clock = [], [0.0]
 
-        isOpened = staticmethod(lambda: True)
-        get = staticmethod(lambda name: {cv2.CAP_PROP_FPS: 30.0}.get(name, -1))
-        release = staticmethod(lambda: opened.append("released"))
+        class Capture:
+            def __init__(self, *arguments):
+                opened.extend(arguments)
 
-        def read(self):
-            if not self.images:
-                raise ending
-            clock[0] += 0.1  # Two frames in three are dropped.
-            return True, self.images.pop()
+            isOpened = staticmethod(lambda: True)
+            get = staticmethod(
+                lambda name: {cv2.CAP_PROP_FPS: 30, cv2.CAP_PROP_FRAME_HEIGHT: 90}.get(name, -1)
+            )
+            release = staticmethod(lambda: opened.append("released"))
 
-    monkeypatch.setattr(cv2, "getBuildInformation", lambda: "    GStreamer:                   YES (1.14.5)\n")
-    monkeypatch.setattr(cv2, "VideoCapture", Capture)
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    stopped = ending is KeyboardInterrupt
-    assert run("csi:1")[0] == (0 if stopped else 2)
+            def read(self):
+                clock[0] += 0.1  # Two frames in three are dropped.
+                return (True, images.pop()) if images else (ending(), None)
+
+        monkeypatch.setattr(cv2, "getBuildInformation", lambda: "    GStreamer:            YES (1.14.5)\n")
+        monkeypatch.setattr(cv2, "VideoCapture", Capture)
+        monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+        return opened
+
+    return attach
+
+
+def ctrl_c():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(("name", "ending"), [("csi:1", ctrl_c), ("csi://1", lambda: False)])
+def test_what_a_camera_saw_is_kept_however_it_ends(run, camera, tmp_path, name, ending):
+    opened, stopped = camera(street_images(3), ending), ending is ctrl_c
+    status, said = run(name)
+    assert (status, "stopped after 3 frames" in said) == ((0, False) if stopped else (2, True))
     assert opened[0].startswith("nvarguscamerasrc sensor-id=1 ")
     assert "appsink drop=true max-buffers=1" in opened[0]
     assert opened[1:] == [cv2.CAP_GSTREAMER, "released"]
-    assert (manifest(tmp_path)["complete"], len(manifest(tmp_path)["frames"])) == (stopped, 3)
-    assert len(decoded(tmp_path / "out/depth.mp4")) == 7
+    assert (manifest(tmp_path)["complete"], len(frame_names(tmp_path))) == (stopped, 3)
+    assert len(decoded(tmp_path / "out/depth.mkv")) == 7
+
+
+def test_a_cameras_files_can_be_read_after_a_kill_and_say_that_they_are_incomplete(run, camera, tmp_path):
+    def kill():
+        shutil.copytree(tmp_path / "out", tmp_path / "killed/out")
+
+    # The video reaches the disk in blocks, which needs some frames.
+    camera([image.repeat(4, 0).repeat(4, 1) for image in street_images(4)] * 20, kill)
+    run("csi:0")
+    assert (manifest(tmp_path / "killed")["complete"], len(frame_names(tmp_path / "killed"))) == (False, 80)
+    assert len(decoded(tmp_path / "killed/out/depth.mkv")) > 50
+
+
+def test_a_pasted_pipeline_is_taken_but_its_colour_planes_are_not_taken_for_a_picture(run, camera, tmp_path):
+    opened = camera([np.zeros((135, 160), np.uint8)], ctrl_c)
+    status, said = run("gst-launch-1.0 -v v4l2src ! \\\n'video/x-raw, format=NV12' ! appsink")
+    assert opened[0] == "v4l2src ! video/x-raw, format=NV12 ! appsink"
+    assert (status, "not BGR or grey" in said, (tmp_path / "out").exists()) == (2, True, False)
+
+
+def test_a_video_that_is_cut_short_is_refused(run, tmp_path):
+    path = tmp_path / "in.avi"
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), 25, (160, 90))
+    for image in street_images(1) * 12:
+        writer.write(image)
+    writer.release()
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    status, said = run(path)
+    assert (status, "is cut short after" in said, (tmp_path / "out").exists()) == (2, True, False)
+
+
+def test_a_full_disk_or_a_second_run_leaves_nothing_half_done(run, photo, tmp_path, monkeypatch):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/.DS_Store").touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=1 << 20))
+        assert "nearly full" in run(photo)[1]
+    assert [path.name for path in (tmp_path / "out").iterdir()] == [".DS_Store"]
+    assert run(photo)[0] == 0
+    monkeypatch.setattr(outputs, "check_empty", lambda _: None)  # As if both had looked at the same moment.
+    assert "is not empty" in run(photo)[1]
+    assert (manifest(tmp_path)["complete"], frame_names(tmp_path)) == (True, ["a"])
 
 
 def test_the_folders_own_script_needs_no_jdepth(folder, tmp_path):
