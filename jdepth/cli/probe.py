@@ -1,4 +1,4 @@
-"""Real kernels on JAX's default device. A wrong build aborts, so `jdepth doctor` runs this as a child."""
+"""Real kernels on JAX's default device. A wrong build aborts, so `jax_check` runs this as a child."""
 
 import json
 import sys

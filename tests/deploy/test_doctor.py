@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import os
 import sys
@@ -9,7 +10,9 @@ import pytest
 from jdepth import board
 from jdepth.cli import doctor
 from jdepth.cli.main import main
+from jdepth.errors import UserError
 from jdepth.models import hardware
+from jdepth.runtime import jax_check
 
 ORIN = ("NVIDIA Jetson Orin Nano Developer Kit", "R36 (release), REVISION: 4.3")
 THOR = ("NVIDIA Jetson AGX Thor Developer Kit", "R38 (release), REVISION: 2.0")
@@ -32,7 +35,7 @@ def examine(monkeypatch, capsys, tmp_path):
 
     def run(machine, script):
         monkeypatch.setattr(doctor, "ROOT", plant_board(tmp_path, *machine))
-        monkeypatch.setattr(doctor, "PROBE", (sys.executable, "-Sc", f"import os, sys, time\n{script}"))
+        monkeypatch.setattr(jax_check, "PROBE", (sys.executable, "-Sc", f"import os, sys, time\n{script}"))
         monkeypatch.setitem(sys.modules, "tensorrt", types.SimpleNamespace(__version__="10.3.0"))
         try:
             status = main(["doctor", "--json"])
@@ -96,8 +99,28 @@ def test_each_fault_gets_its_remedy(examine, machine, script, found, remedy):
     assert (status, found in findings["JAX"]["found"], remedy in findings["JAX"]["remedy"]) == (1, True, True)
 
 
+def test_a_jetsons_gpu_build_is_tried_until_it_has_passed_once(monkeypatch, tmp_path):
+    def require(script):
+        jax_check.require_working.cache_clear()
+        monkeypatch.setattr(jax_check, "PROBE", (sys.executable, "-Sc", f"import os, sys\n{script}"))
+        jax_check.require_working(board.Board(ORIN[0], (36, 4, 3)))
+
+    crash, plugin = f"{ON_GPU}; os.kill(os.getpid(), 9)", importlib.metadata.distribution("jaxlib")
+    monkeypatch.setattr(
+        importlib.metadata, "entry_points", lambda group: [types.SimpleNamespace(dist=plugin)]
+    )
+    monkeypatch.setenv("JDEPTH_CACHE", str(tmp_path))
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    require(crash)
+    monkeypatch.delenv("JAX_PLATFORMS")
+    with pytest.raises(UserError, match=r"failed with signal 9\.\nPyPI's JAX has no kernels for Orin"):
+        require(crash)
+    require(ON_GPU)
+    require(crash)
+
+
 def test_a_probe_that_hangs_is_ended(examine, monkeypatch):
-    monkeypatch.setattr(doctor, "PROBE_LIMIT_S", 0.1)
+    monkeypatch.setattr(jax_check, "PROBE_LIMIT_S", 0.1)
     assert "did not finish" in examine(ORIN, "time.sleep(60)")[1]["JAX"]["found"]
 
 
