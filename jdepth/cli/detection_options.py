@@ -1,6 +1,7 @@
 """What `vmap`, `realtime` and `trigger` share: reading boxes, and giving out results."""
 
 import argparse
+import contextlib
 import json
 import logging
 import math
@@ -17,6 +18,7 @@ from jdepth.detection.boxes import Detections, GroundTruth
 from jdepth.errors import UserError
 
 FORMAT_VERSION = 1
+_RESULTS, _REPORT = "results.json", "report.html"
 _log = logging.getLogger(__name__)
 
 
@@ -71,7 +73,7 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--json", action="store_true", help="print one JSON object instead of tables")
     add("--out", type=Path, metavar="DIR", help="write results.json and report.html here")
-    add("--overwrite", action="store_true", help="replace those two files if they exist")
+    add("--overwrite", action="store_true", help="replace this command's earlier results there")
 
 
 def read_truth(path: Path, args: argparse.Namespace) -> GroundTruth:
@@ -108,15 +110,26 @@ def given(args: argparse.Namespace, **fields: str) -> dict[str, Any]:
     }
 
 
-def check_output(args: argparse.Namespace) -> None:
-    """Called before the work, so that no one waits to be refused."""
+def check_output(args: argparse.Namespace, command: str) -> None:
+    """Called before the work too, so that no one waits to be refused."""
     if args.out is None:
         return
     if args.out.exists() and not args.out.is_dir():
         raise UserError(f"{args.out} is a file. Give --out a folder.")
-    for name in ("results.json", "report.html"):
-        if (args.out / name).exists() and not args.overwrite:
-            raise UserError(f"{args.out / name} exists already. Choose another --out, or pass --overwrite.")
+    if present := [args.out / name for name in (_RESULTS, _REPORT) if (args.out / name).exists()]:
+        # A detector's boxes are often called results.json, and so are a training run's scores.
+        if not _is_from(command, args.out / _RESULTS):
+            raise UserError(
+                f"{present[0]} exists, and `jdepth {command}` did not write it. Choose another --out."
+            )
+        if not args.overwrite:
+            raise UserError(f"{present[0]} exists already. Choose another --out, or pass --overwrite.")
+
+
+def _is_from(command: str, results: Path) -> bool:
+    with contextlib.suppress(UserError, LookupError, TypeError):
+        return files.read_json(results)["format"] == f"jdepth-{command}"
+    return False
 
 
 def give_out(
@@ -129,11 +142,13 @@ def give_out(
     stamped = {"format": f"jdepth-{command}", "format_version": FORMAT_VERSION, "jdepth": jdepth.__version__}
     stamped |= results
     if args.out:
-        html = page()
-        files.write_json(args.out / "results.json", stamped)
-        files.write_text(args.out / "report.html", html)
-    printed = json.dumps(stamped, indent=2, allow_nan=False) if args.json else "\n\n".join(map(str, text))
-    encoding = sys.stdout.encoding or "utf-8"  # A board's console may not be able to show every class name.
-    print(printed.encode(encoding, "replace").decode(encoding))
+        with files.stage_inside(args.out) as stage:
+            files.write_json(stage / _RESULTS, stamped)
+            files.write_text(stage / _REPORT, page())
+            check_output(args, command)
+            (args.out / _REPORT).unlink(missing_ok=True)  # It must never be seen beside newer results.
+            for name in (_RESULTS, _REPORT):
+                (stage / name).replace(args.out / name)
+    print(json.dumps(stamped, indent=2, allow_nan=False) if args.json else "\n\n".join(map(str, text)))
     if args.out:
-        print(f"Wrote {args.out / 'report.html'}", file=sys.stderr)
+        print(f"Wrote {args.out / _REPORT}", file=sys.stderr)

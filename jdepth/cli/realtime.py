@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jdepth.cli import detection_options as options
-from jdepth.detection import devices, realtime, summaries
+from jdepth.detection import devices, realtime
 from jdepth.detection.boxes import Detections, GroundTruth
 from jdepth.detection.schedules import Speed
 from jdepth.errors import UserError
+from jdepth.report import detection_text
 
 _PUBLISHED_SWEEP = ("2", "3", "5", "8", "10", "12", "15")
 _log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         dynamic_schedule=args.dynamic_schedule,
         **options.given(args, iou="iou"),
     )
-    options.check_output(args)
+    options.check_output(args, "realtime")
     paths = _name_detectors(args.detections)
     speeds = _speeds(args, list(paths))
     truth = options.read_truth(args.gt, args)
@@ -49,7 +50,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
         return report.render(results)
 
-    options.give_out(args, "realtime", results, summaries.realtime_sections(results), page)
+    options.give_out(args, "realtime", results, detection_text.realtime_sections(results), page)
 
 
 def _parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Namespace:
@@ -83,8 +84,9 @@ def _name_detectors(arguments: Sequence[str]) -> dict[str, Path]:
         name, equals, path = text.partition("=")
         named.append((name, Path(path)) if equals and not Path(text).exists() else ("", Path(text)))
     stems = [path.resolve().name if path.is_dir() else path.stem for _, path in named]
+    taken = [name or stem for (name, _), stem in zip(named, stems, strict=True)]
     paths = {
-        name or (stem if stems.count(stem) == 1 else str(path)): path
+        name or (stem if taken.count(stem) == 1 else str(path)): path
         for (name, path), stem in zip(named, stems, strict=True)
     }
     if len(paths) < len(named):

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from jdepth.cli import detection_options as options
-from jdepth.detection import summaries
 from jdepth.detection.energy import read_power
 from jdepth.detection.example_walk import write_example
 from jdepth.detection.live import run_live
@@ -22,6 +21,7 @@ from jdepth.detection.replay import Replay
 from jdepth.detection.sensor import SENSORS
 from jdepth.detection.walk import read_walk
 from jdepth.errors import UserError
+from jdepth.report import detection_text
 
 _SETTINGS = {
     "trigger_m": "turn the camera on below this range",
@@ -105,7 +105,7 @@ def _add_live_options(parser: argparse.ArgumentParser) -> None:
 
 
 def _replay(args: argparse.Namespace, settings: Settings) -> None:
-    options.check_output(args)
+    options.check_output(args, "trigger")
     read_truth = functools.partial(options.read_truth, args=args)
     read_camera = functools.partial(options.read_detections, args=args)
     with contextlib.ExitStack() as stack:
@@ -127,7 +127,7 @@ def _replay(args: argparse.Namespace, settings: Settings) -> None:
 
         return report.render(results, replay)
 
-    text = [*summaries.trigger_sections(results), summaries.trigger_verdict(results)]
+    text = [*detection_text.trigger_sections(results), detection_text.trigger_verdict(results)]
     options.give_out(args, "trigger", results, text, page)
 
 
@@ -149,17 +149,18 @@ def _live(args: argparse.Namespace, settings: Settings) -> None:
         if user_on_change:
             user_on_change(decision)
 
-    run_live(
-        Policy(args.policy, settings),
-        args.port,
-        on_change,
-        on_frame=on_frame,
-        brightness=brightness,
-        sensor=SENSORS[args.sensor],
-        record=args.record,
-        duration_s=args.duration_s,
-        wait_for_port=args.wait_for_port,
-    )
+    with contextlib.suppress(KeyboardInterrupt):  # That is how a run is ended.
+        run_live(
+            Policy(args.policy, settings),
+            args.port,
+            on_change,
+            on_frame=on_frame,
+            brightness=brightness,
+            sensor=SENSORS[args.sensor],
+            record=args.record,
+            duration_s=args.duration_s,
+            wait_for_port=args.wait_for_port,
+        )
 
 
 def _load_function(name: str) -> Any:

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jdepth.cli import detection_options as options
-from jdepth.detection import summaries, vmap
+from jdepth.detection import vmap
 from jdepth.detection.bias import bias_study
 from jdepth.detection.coco_ap import coco_summary
 from jdepth.detection.frames import FrameFiles
 from jdepth.detection.nms import temporal_nms
 from jdepth.detection.sets import CRITERIA
 from jdepth.errors import UserError
+from jdepth.report import detection_text
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
@@ -20,7 +21,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     rules = _rules(args)
     if args.bias and args.frames_only:
         raise UserError("The bias study compares VmAP with mAP, so it cannot go with --frames-only.")
-    options.check_output(args)
+    options.check_output(args, "vmap")
     truth = options.read_truth(args.gt, args)
     if not args.frames_only:
         truth.track_ids()
@@ -47,7 +48,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
 
         return report.render(results, evaluation)
 
-    options.give_out(args, "vmap", results, summaries.vmap_sections(results), page)
+    options.give_out(args, "vmap", results, detection_text.vmap_sections(results), page)
 
 
 def _parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Namespace:

@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jdepth.detection import classes as class_names
+from jdepth.detection.tables import Words
 from jdepth.errors import UserError
 
 MAX_FRAME = 10_000_000  # 92 hours at 30 frames a second; above it, the column holds time stamps.
-_MAX_PIXEL = 1e9
+_MAX_PIXEL, _MAX_FPS = 1e9, 1e5
 _Rows = TypeVar("_Rows", bound="_Boxes")
 
 
@@ -40,6 +41,16 @@ class Video:
     size_wh: tuple[int, int] | None = None
     fps: float | None = None
     image_files: Mapping[int, str] | None = None  # By frame, where the annotations list their images.
+
+    def __post_init__(self) -> None:
+        """Raises ValueError, which each reader words for its own file."""
+        for what, values, limit in (
+            ("length", [self.num_frames], MAX_FRAME),
+            ("image size", self.size_wh or (), _MAX_PIXEL),
+            ("frame rate", [self.fps], _MAX_FPS),
+        ):
+            if not all(value is None or 0 < value <= limit for value in values):
+                raise ValueError(f"the {what} must be above 0 and at most {limit:,.0f}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +96,7 @@ class GroundTruth(_Boxes):
     def from_arrays(
         cls,
         frame: ArrayLike,
-        track: ArrayLike | None,
+        track: ArrayLike | Words | None,
         xyxy: ArrayLike,
         label: ArrayLike | None = None,
         video: ArrayLike | None = None,
@@ -118,16 +129,17 @@ class GroundTruth(_Boxes):
         if classes is None:
             names, label = _encode(label, "object", len(frames))
             classes, label = class_names.merge_spellings(names, label)
+        track_names, track = _encode(track, "-1", len(frames))
         truth = cls(
             video=_indices(video, len(frames), len(videos), "video", source),
             frame=frames,
             label=_indices(label, len(frames), len(classes), "label", source),
             xyxy=boxes,
             role=_indices(role, len(frames), len(Role), "role", source),
-            track=None if track is None else np.asarray(track),
+            track=track,
             area=None if area is None else np.asarray(area, float),
             distance_m=None if distance_m is None else np.asarray(distance_m, float),
-            track_names=(),
+            track_names=tuple(track_names),
             videos=tuple(videos),
             classes=tuple(classes),
             source=source,
@@ -235,7 +247,8 @@ class Detections(_Boxes):
 
 def xywh_to_xyxy(xywh: ArrayLike) -> np.ndarray:
     boxes = np.array(xywh, float).reshape(-1, 4)
-    boxes[:, 2:] += boxes[:, :2]
+    with np.errstate(invalid="ignore", over="ignore"):  # `from_arrays` refuses such a box by name.
+        boxes[:, 2:] += boxes[:, :2]
     return boxes
 
 
@@ -259,10 +272,15 @@ def video_indices(truth: GroundTruth, names: Sequence[str], source: str) -> np.n
     return np.array([known[name] for name in names], np.int64)
 
 
-def _encode(values: ArrayLike | None, default: str = "", length: int = 0) -> tuple[list[str], np.ndarray]:
+def _encode(
+    values: ArrayLike | Words | None, default: str = "", length: int = 0
+) -> tuple[list[str], np.ndarray]:
     """Returns the distinct values as text, and each one's index. None is `length` times `default`."""
     if values is None:
         return [default][:length], np.zeros(length, np.int64)
+    if isinstance(values, Words):
+        merged = Words.of(map(class_names.spell, values.names))
+        return merged.names, merged.codes[values.codes]
     distinct, codes = np.unique(np.asarray(values), return_inverse=True)
     return [class_names.spell(value) for value in distinct.tolist()], codes
 
@@ -286,7 +304,11 @@ def _boxes(xyxy: ArrayLike, source: str) -> np.ndarray:
 
 
 def _same_length(source: str, **columns: Any) -> None:
-    lengths = {name: len(np.atleast_1d(column)) for name, column in columns.items() if column is not None}
+    lengths = {
+        name: len(column if isinstance(column, Words) else np.atleast_1d(column))
+        for name, column in columns.items()
+        if column is not None
+    }
     if len(set(lengths.values())) > 1:
         raise UserError(f"{source}: every array needs one entry for each box, but the lengths are {lengths}.")
 
@@ -327,15 +349,14 @@ def _check_boxes(boxes: _Boxes, videos: Sequence[Video], source: str) -> None:
 
 
 def _number_tracks(truth: GroundTruth) -> GroundTruth:
-    if truth.track is None:
-        return truth
-    names, codes = _encode(truth.track)
+    """From indices into `track_names`, which videos and classes may share, to a number for each object."""
+    names, codes = truth.track_names, truth.track_ids()
     # Crowds and ignored regions often share one placeholder id, so only counted boxes need a proper one.
     counted = truth.role == Role.COUNTED
     placeholders = [code for code, name in enumerate(names) if name in ("-1", "", "nan")]
     missing = np.isin(codes, placeholders) & counted
     if missing.any() and missing.sum() == counted.sum():
-        return dataclasses.replace(truth, track=None)
+        return dataclasses.replace(truth, track=None, track_names=())
     _refuse(missing, truth, truth.videos, truth.source, "has no track id, though others do. Give it one.")
 
     key = (truth.video * len(truth.classes) + truth.label) * len(names) + codes

@@ -94,12 +94,14 @@ def _truth(content: dict[str, Any], path: Path) -> GroundTruth:
     video, frame = np.divmod(np.array([image_ids[box["image_id"]] for box in boxes], np.int64), MAX_FRAME)
     truth = GroundTruth.from_arrays(
         frame,
-        [str(_first(box, _TRACK_KEYS, _first(box.get("attributes"), _TRACK_KEYS, -1))) for box in boxes],
+        tables.Words.of(
+            str(_first(box, _TRACK_KEYS, _first(box.get("attributes"), _TRACK_KEYS, -1))) for box in boxes
+        ),
         xywh_to_xyxy(xywh),
         [labels[box["category_id"]] for box in boxes],
         video,
         role=[Role.CROWD if box.get("iscrowd") else Role.COUNTED for box in boxes],
-        area=[box.get("area", size) for box, size in zip(boxes, xywh[:, 2] * xywh[:, 3], strict=True)],
+        area=[box.get("area", w * h) for box, (w, h) in zip(boxes, xywh[:, 2:].tolist(), strict=True)],
         videos=videos,
         classes=[
             name if uses[name] == 1 else f"{name} ({id_})" for name, id_ in zip(names, labels, strict=True)

@@ -1,6 +1,7 @@
 """Detectors' speeds on devices: reading them, and ranking the detectors for each device."""
 
 import logging
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -157,7 +158,7 @@ def _cells(path: Path) -> list[tuple[int, str, str, str]]:
 def _speed(cell: str, folder: Path, latency_unit: str | None) -> Speed:
     match = re.fullmatch(r"([-+]?[\d.,/]+(?:e[-+]?\d+)?)\s*(fps|hz|s|ms)?", cell.casefold())
     if match is None:
-        if not (folder / cell).is_file():
+        if not os.path.isfile(folder / cell):  # noqa: PTH113 (Path raises for a name that is too long)
             raise UserError(f"{cell[:80]!r} is neither a rate, a time such as `80 ms`, nor a trace's file.")
         return read_latencies(folder / cell, latency_unit)
     number = match[1].replace(",", ".")

@@ -35,10 +35,10 @@ class Power:
             numbers |= {f"{name}.{key}": value for key, value in vars(camera).items()}
         for key, value in numbers.items():
             if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1e6:
-                raise UserError(f"{key} is {value!r}, but must be a number from 0 to a million.")
+                raise UserError(f"{key} is {value!r:.40}, but must be a number from 0 to a million.")
         for name, camera in self.cameras.items():
-            if not 0 < camera.fps <= 1000:
-                raise UserError(f"{name}.fps must be above 0 and at most 1000.")
+            if not 0.001 <= camera.fps <= 1000:
+                raise UserError(f"{name}.fps must be from 0.001 to 1000.")
             if camera.active_w < self.static_w:
                 raise UserError(f"{name}.active_w is below static_w. Give the power of the whole device.")
 
@@ -87,7 +87,7 @@ def _fields(kind: Any, content: Any, name: str) -> dict[str, Any]:
     given = {key.strip().lower(): value for key, value in content.items() if key != "note"}
     for key in given:
         if key not in known:
-            raise UserError(f"{name} has the unknown key {key!r}. The keys are {', '.join(known)}.")
+            raise UserError(f"{name} has the unknown key {key[:40]!r}. The keys are {', '.join(known)}.")
     for field in dataclasses.fields(kind):
         if field.default is dataclasses.MISSING and field.name not in given:
             raise UserError(f"{name} lacks {field.name}. Add it.")

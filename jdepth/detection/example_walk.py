@@ -7,7 +7,6 @@ import numpy as np
 
 from jdepth import files
 from jdepth.detection.walk import SIMULATED_MARK
-from jdepth.errors import UserError
 
 _DURATION_S = 600
 _VIDEO_FPS, _SENSOR_HZ = 10, 6
@@ -27,8 +26,6 @@ _POWER = {
 
 def write_example(folder: Path, seed: int = 0) -> None:
     """Writes the walk into a new or empty folder."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} is not empty. Name a new folder for the example.")
     random = np.random.RandomState(seed)  # Its stream, unlike a Generator's, is the same in every NumPy.
     passed_s = np.cumsum(4 + random.exponential(10, 60))
     passed_s = passed_s[passed_s < _DURATION_S - 1]
@@ -53,7 +50,7 @@ def write_example(folder: Path, seed: int = 0) -> None:
         "rgb.csv": _detect(random, truth, 0.9 * np.clip(3 * daylight - 0.25, 0.01, 1)),
         "infrared.csv": _detect(random, truth, np.full(len(frame_s), 0.75)),
     }
-    with files.staged(folder.resolve()) as partial:
+    with files.filling_empty(folder, last="gt.csv") as partial:
         partial.mkdir()
         for name, rows in tables.items():
             (partial / name).write_text(

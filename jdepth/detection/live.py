@@ -1,6 +1,7 @@
 """Runs a trigger policy on a real sensor, and calls the user's functions."""
 
 import contextlib
+import logging
 import math
 import queue
 import threading
@@ -15,6 +16,7 @@ from jdepth.errors import UserError
 
 _TICK_S = 0.02
 _LOG_SILENCE_S = 1.0
+_log = logging.getLogger(__name__)
 
 
 def run_live(
@@ -113,10 +115,20 @@ def _recorder(path: Path | None, with_brightness: bool) -> Iterator[Callable[...
     path.parent.mkdir(parents=True, exist_ok=True)
     columns = 3 if with_brightness else 2
     # A line at a time, so that a flat battery loses nothing that was recorded.
-    with path.open("x", buffering=1) as file:
+    with path.open("xb", buffering=0) as file:
 
         def write(*row: object) -> None:
-            file.write(",".join("" if cell is None else str(cell) for cell in row[:columns]) + "\n")
+            if file.closed:
+                return
+            line = ",".join("" if cell is None else str(cell) for cell in row[:columns]).encode() + b"\n"
+            start = file.tell()
+            try:
+                while line:
+                    line = line[file.write(line) :]
+            except OSError as error:  # Someone relies on the camera, so a full disk must not stop it.
+                _log.warning("Recording to %s has stopped: %s. The trigger goes on.", path, error.strerror)
+                with contextlib.suppress(OSError), file:
+                    file.truncate(start)  # Half of 4.5 would be read as 4.
 
         write("time_s", "range_m", "brightness")
         yield write

@@ -25,7 +25,7 @@ DEFAULT_SWEEP: Mapping[str, Sequence[float]] = {
     "keep_alive_s": (0.0, 2.0),
 }
 _DEFAULT_RATE_SHARES = (1.0, 0.5, 0.25, 0.125)
-_MAX_DESIGNS = 20_000
+_MAX_DESIGNS, _MAX_SHOTS = 20_000, 50_000_000
 _ECHO_TOLERANCE_M = 0.75
 _EPSILON_S = 1e-6
 _log = logging.getLogger(__name__)
@@ -80,6 +80,10 @@ class Replay:
         self.walks, self.power = [walks] if isinstance(walks, Walk) else list(walks), power
         self._recordings = [_Recording(walk, iou) for walk in self.walks]
         self.duration_s = sum(walk.end_s - walk.start_s for walk in self.walks)
+        if any(self.duration_s * camera.fps > _MAX_SHOTS for camera in power.cameras.values()):
+            raise UserError(
+                f"A camera would take over {_MAX_SHOTS:,} frames. Check its fps, and the walk's times."
+            )
         self.obstacles = sum(len(recording.persistence_s) for recording in self._recordings)
         self._latest: tuple[Any, list[Timeline]] = (None, [])
 

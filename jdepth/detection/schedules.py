@@ -23,7 +23,7 @@ def exact_rate(rate: Rate) -> Fraction:
         return Fraction(str(rate)).limit_denominator(_MICROSECONDS)
     except (ValueError, ZeroDivisionError):
         raise UserError(
-            f"{rate!r} is not a frame rate. Give frames a second, above 0 and up to {_MAX_RATE:,}."
+            f"{rate!r:.40} is not a frame rate. Give frames a second, above 0 and up to {_MAX_RATE:,}."
         ) from None
 
 

@@ -75,12 +75,11 @@ def listen(
     try:
         import serial
     except ImportError:
-        raise UserError(
-            "The live sensor needs pyserial. Install it with: pip install 'jdepth[serial]'"
-        ) from None
+        raise UserError("The live sensor needs pyserial. Install it with: pip install pyserial") from None
 
     def connect() -> Any:
-        return serial.Serial(port, sensor.baud, timeout=_POLL_S)
+        # Two readers of one port would each get half of the bytes.
+        return serial.Serial(port, sensor.baud, timeout=_POLL_S, exclusive=True)
 
     try:
         connection = connect()

@@ -5,7 +5,7 @@ import csv
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import numpy as np
 from jdepth import files
 from jdepth.errors import UserError
 
-MAX_BYTES = 2 << 30
+MAX_BYTES, MAX_ROWS = 2 << 30, 40_000_000
 _MAX_TITLE_LINES = 1000
 _MAX_LINE_LENGTH = 10_000
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)", re.I | re.A)
@@ -32,6 +32,16 @@ class Words:
     names: list[str]
     codes: np.ndarray
 
+    @classmethod
+    def of(cls, values: Iterable[str]) -> "Words":
+        """Unlike an array of text, this does not pad every row to the longest."""
+        numbering = _numbering()
+        codes = np.fromiter(map(numbering.__getitem__, values), np.int64)
+        return cls(list(numbering), codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
 
 class Table:
     """The rows of a file that is mostly numbers, and the header above them if there is one."""
@@ -46,6 +56,7 @@ class Table:
             preamble.append(line)
             if len(preamble) > _MAX_TITLE_LINES:
                 raise self.not_a_table()
+        _leave_faulty_row(preamble)
         self._skipped = sum(map(_has_content, preamble))
         # As `content_lines`, with a shortcut for the millions of rows that start with a digit.
         self.lines = [line for line in lines[len(preamble) :] if "0" <= line < ":" or _has_content(line)]
@@ -90,27 +101,13 @@ class Table:
         width = max(len(self.first), *(position + 1 for position in columns.values()))
         if self.header and len(self.header) > len(self.first) and self.separator:
             width = max(width, len(self.header))
-        words: dict[str, dict[str, int]] = {name: _numbering() for name in columns if name in text}
-        converters: dict[int | str, Any] = {columns[name]: words[name].__getitem__ for name in words}
-        converters |= {columns[name]: _optional_number for name in columns if name in optional}
         lines = self._with_decimal_points()
-        types = [(f"f{index}", "f8" if index in columns.values() else "U1") for index in range(width)]
-
-        def parse(rows: Sequence[str], separator: str | None) -> np.ndarray:
-            return np.loadtxt(rows, np.dtype(types), None, separator, converters, ndmin=1, quotechar='"')
-
         try:
-            values = parse(lines, self.separator)
+            return _parse(lines, self.separator, width, columns, text, optional)
         except ValueError:
-            for numbering in words.values():
-                numbering.clear()
-            numbers = {at for name, at in columns.items() if name not in text}
-            blank = {at for name, at in columns.items() if name in optional}
-            values = parse(self._tidied(lines, width, numbers, blank), "\t")
-        read: dict[str, Any] = {name: values[f"f{position}"] for name, position in columns.items()}
-        for name, numbering in words.items():
-            read[name] = Words([word.strip(_FILLER) for word in numbering], read[name].astype(np.int64))
-        return read
+            tidy = self._tidied(lines, width, columns, text, optional)
+            places = {name: at for at, name in enumerate(columns, 1)}
+            return _parse(tidy, "\t", 1 + len(columns), places, text, optional)
 
     def error(self, row: int, cause: str) -> UserError:
         number, _ = next(itertools.islice(content_lines(self.path), self._skipped + row, None))
@@ -127,22 +124,53 @@ class Table:
             raise self.error(with_comma, cause)
         return [line.replace(",", ".") for line in self.lines]
 
-    def _tidied(self, lines: Sequence[str], width: int, numbers: set[int], blank: set[int]) -> list[str]:
-        """The slow way, a row at a time: evens out cells left empty at the end, or names the faulty line."""
+    def _tidied(
+        self,
+        lines: Sequence[str],
+        width: int,
+        columns: Mapping[str, int],
+        text: Collection[str],
+        optional: Collection[str],
+    ) -> list[str]:
+        """The slow way, a row at a time: a mark and the wanted cells between tabs, or an error."""
+        numbers = sorted((at, name in optional) for name, at in columns.items() if name not in text)
+        least = max((at + 1 for at, may_be_blank in numbers if not may_be_blank), default=0)
         tidy = []
         for row, line in enumerate(lines):
             cells = split(line.replace("\N{MINUS SIGN}", "-"), self.separator)
-            if len(cells) > width or len(cells) <= max(numbers - blank, default=-1):
-                raise self.error(row, f"{len(cells)} columns where {width} were expected. Correct the line.")
-            cells += [""] * (width - len(cells))
-            for index in sorted(numbers):
-                if not _NUMBER.fullmatch(cells[index]) and not (index in blank and _is_blank(cells[index])):
-                    cause = (
-                        f"column {index + 1} holds {cells[index][:40]!r} where a number belongs. Correct it."
+            if not least <= len(cells) <= width:
+                found = f"{len(cells)} column{'s' * (len(cells) != 1)}"
+                raise self.error(row, f"{found} where {width} were expected. Correct the line.")
+            wanted = {at: cells[at] if at < len(cells) else "" for at in columns.values()}
+            for at, may_be_blank in numbers:
+                if not _NUMBER.fullmatch(cell := wanted[at]) and not (may_be_blank and _is_blank(cell)):
+                    raise self.error(
+                        row, f"column {at + 1} holds {cell[:40]!r} where a number belongs. Correct it."
                     )
-                    raise self.error(row, cause)
-            tidy.append("\t".join(cell.replace('"', "").replace("\t", " ") for cell in cells))
+            plain = (wanted[at].replace('"', "").replace("\t", " ") for at in columns.values())
+            tidy.append("\t".join(("-", *plain)))
         return tidy
+
+
+def _parse(
+    lines: Sequence[str],
+    separator: str | None,
+    width: int,
+    columns: Mapping[str, int],
+    text: Collection[str],
+    optional: Collection[str],
+) -> dict[str, Any]:
+    words = {name: _numbering() for name in columns if name in text}
+    converters: dict[int | str, Any] = {columns[name]: words[name].__getitem__ for name in words}
+    converters |= {columns[name]: _optional_number for name in columns if name in optional}
+    types = [(f"f{index}", "f8" if index in columns.values() else "U1") for index in range(width)]
+    values = np.loadtxt(lines, np.dtype(types), None, separator, converters, ndmin=1, quotechar='"')
+    if len(values) != len(lines):
+        raise ValueError  # A quote that was left open has swallowed the rows after it.
+    read: dict[str, Any] = {name: values[f"f{position}"] for name, position in columns.items()}
+    for name, numbering in words.items():
+        read[name] = Words([word.strip(_FILLER) for word in numbering], read[name].astype(np.int64))
+    return read
 
 
 def content_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -181,10 +209,33 @@ def to_number(cell: str) -> float | None:
 
 
 def _lines(path: Path) -> list[str]:
+    if path.is_file() and path.stat().st_size <= MAX_BYTES:
+        _survey(path)
     lines = files.read_text(path, MAX_BYTES).split("\n")
     if max(map(len, lines)) > _MAX_LINE_LENGTH:
-        raise UserError(f"{path} has a line too long for a table. Check that it is the file you meant.")
+        raise _too_long(path)
     return lines
+
+
+def _survey(path: Path) -> None:
+    """Refuses what is too long, or is no table, before any of it is held in memory."""
+    rows = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            ends = chunk.count(b"\n") or chunk.count(b"\r")
+            rows += ends
+            if b"\0" in chunk:
+                raise UserError(f"{path} is not UTF-8 text: it holds zero bytes. Save it as a UTF-8 table.")
+            if len(chunk) > 4 * _MAX_LINE_LENGTH * (ends + 1):
+                raise _too_long(path)
+            if rows > MAX_ROWS:
+                raise UserError(f"{path} has more than the limit of {MAX_ROWS:,} rows. Split it by video.")
+
+
+def _too_long(path: Path) -> UserError:
+    return UserError(
+        f"{path} has a line of over {_MAX_LINE_LENGTH:,} characters. Check that it is the file you meant."
+    )
 
 
 def _has_content(line: str) -> bool:
@@ -199,6 +250,15 @@ def _is_data(line: str) -> bool:
         return False  # The header that pandas writes for columns without names.
     numbers = [to_number(cell) is not None for cell in cells]
     return 2 * sum(numbers) > len(cells) or (separator is not None and numbers[:1] == [True])
+
+
+def _leave_faulty_row(preamble: list[str]) -> None:
+    """A first row such as `n/a,1.25` is not the header, if there is one of the same width above it."""
+    rows = [at for at, line in enumerate(preamble) if _has_content(line)][-2:]
+    if len(rows) == 2 and (separator := separator_of(preamble[rows[0]])):
+        above, last = ([to_number(cell) for cell in split(preamble[at], separator)] for at in rows)
+        if len(above) == len(last) == 2 and above == [None, None] and last[1] is not None:
+            del preamble[rows[1] :]
 
 
 def _pop_units(preamble: list[str]) -> list[str]:

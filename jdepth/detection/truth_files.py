@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -130,6 +131,7 @@ def _from_tables(
         raise UserError(f"{root} mixes the formats {' and '.join(sorted(formats))}. Keep to one in a folder.")
     videos: list[Video] = []
     spellings: list[str] = []
+    track_names: list[str] = []
     parts = []
     for table in tables:
         columns, count = table.columns, len(table)
@@ -140,7 +142,7 @@ def _from_tables(
         parts.append(
             {
                 "frame": columns["frame"],
-                "track": np.array([class_names.spell(name) for name in track.names], str)[track.codes],
+                "track": track.codes + len(track_names),
                 "xyxy": columns["xyxy"],
                 "label": label.codes + len(spellings),
                 "video": video.codes + len(videos),
@@ -149,11 +151,13 @@ def _from_tables(
             }
         )
         spellings += label.names
+        track_names += track.names
         videos += [_describe(class_names.spell(name), table) for name in video.names]
     if len({video.name for video in videos}) < len(videos):
         raise UserError(f"{root} holds two videos of the same name. Name the folder of one split.")
-    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    joined: dict[str, Any] = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     merged, joined["label"] = class_names.merge_spellings(spellings, joined["label"])
+    joined["track"] = Words(track_names, joined["track"])
     if np.isnan(joined["distance_m"]).all():
         del joined["distance_m"]
     truth = GroundTruth.from_arrays(**joined, videos=videos, classes=merged, source=str(root))
@@ -197,5 +201,5 @@ def _describe(name: str, table: BoxTable) -> Video:
         return Video(name, first, int(about.get("seqlength") or 0) or None, size, fps or None)
     except (configparser.Error, ValueError) as error:
         raise UserError(
-            f"{info} cannot be read ({str(error).splitlines()[0]}). Correct or remove it."
+            f"{info} cannot be read ({str(error).splitlines()[0]:.120}). Correct or remove it."
         ) from None

@@ -15,7 +15,8 @@ from jdepth.detection.box_tables import BoxTable
 from jdepth.detection.boxes import GroundTruth, Video, inclusive_to_xyxy
 from jdepth.errors import UserError
 
-_MAX_XML_BYTES = 4 << 20
+_MAX_XML_BYTES, _MAX_XML_DEPTH = 1 << 20, 16  # A frame takes some kilobytes, and four levels.
+_TOO_DEEP = "/".join("*" * _MAX_XML_DEPTH)
 _log = logging.getLogger(__name__)
 
 
@@ -37,17 +38,22 @@ def read_truth(root: Path, xml_files: Sequence[str]) -> GroundTruth:
             size, objects = _read_frame(path)
             rows += [(len(videos), frame, *entry) for entry in objects]
         first, files = min(frames), dict.fromkeys(frames, "")
-        videos.append(Video(Path(folder).resolve().name, first, max(frames) - first + 1, size, None, files))
+        try:
+            videos.append(
+                Video(Path(folder).resolve().name, first, max(frames) - first + 1, size, None, files)
+            )
+        except ValueError as error:
+            raise UserError(f"{path} is not a valid ImageNet VID annotation ({error}). Correct it.") from None
 
     video, frame_numbers, track, name_of, corners = zip(*rows, strict=True) if rows else [()] * 5
-    names, codes = np.unique(np.array(name_of, str), return_inverse=True)
-    spellings = names.tolist()
+    named = tables.Words.of(name_of)
+    spellings = list(named.names)
     if {classes.canonical(name) for name in spellings} <= set(classes.VID_CLASSES.values()):
         spellings += classes.VID_CLASSES  # So that a result for any of the 30 is no surprise.
-    merged, label = classes.merge_spellings(spellings, codes)
+    merged, label = classes.merge_spellings(spellings, named.codes)
     truth = GroundTruth.from_arrays(
         frame_numbers,
-        track,
+        tables.Words.of(track),
         inclusive_to_xyxy(corners),
         label,
         video,
@@ -75,7 +81,7 @@ def locate_results(results: BoxTable, truth: GroundTruth, frame_list: Path | Non
     unknown = np.append(indices, np.nan)[position] != wanted
     if unknown.any():
         raise UserError(
-            f"{results.path} has the frame index {wanted[unknown][0]:.0f}, but "
+            f"{results.path} has the frame index {wanted[unknown][0]:.12g}, but "
             f"{frame_list or truth.source} has {len(indices):,} frames, counted from 1. "
             "Pass the list that the detector used with --frame-list, or a folder with a file for each clip."
         )
@@ -95,8 +101,12 @@ def _read_frame(path: str) -> tuple[tuple[int, int] | None, list[tuple[str, str,
         content = file.read(min(os.fstat(file.fileno()).st_size, _MAX_XML_BYTES + 1))
     if len(content) > _MAX_XML_BYTES:
         raise UserError(f"{path} is larger than the limit of {_MAX_XML_BYTES:,} bytes for one frame.")
+    if b"<!ENTITY" in content:  # Entities can expand a small file without end.
+        raise UserError(f"{path} defines XML entities, which no annotation needs. Remove its DOCTYPE.")
     try:
         root = ElementTree.fromstring(content)
+        if root.find(_TOO_DEEP) is not None:
+            raise UserError(f"{path} is nested deeper than the limit of {_MAX_XML_DEPTH} levels. Correct it.")
         if root.tag != "annotation":
             raise UserError(f"{path} is not an ImageNet VID annotation. Move it out of the ground truth.")
         size = root.find("size")
@@ -108,8 +118,9 @@ def _read_frame(path: str) -> tuple[tuple[int, int] | None, list[tuple[str, str,
             )
             for entry in root.findall("object")
         ]
-        return None if size is None else (int(_child(size, "width")), int(_child(size, "height"))), objects
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        sides = [0] if size is None else [int(float(_child(size, side))) for side in ("width", "height")]
+        return (sides[0], sides[1]) if all(sides) else None, objects  # Labelling tools write 0 for unknown.
+    except (ElementTree.ParseError, ValueError, LookupError, OverflowError) as error:
         raise UserError(f"{path} is not a valid ImageNet VID annotation ({error}). Correct it.") from None
 
 
@@ -127,8 +138,8 @@ def _read_frame_list(path: Path, truth: GroundTruth) -> tuple[np.ndarray, list[t
         try:
             image, index = tables.split(line, tables.separator_of(line))
             *_, clip, frame = image.replace("\\", "/").split("/")
-            places[int(index)] = (known.get(clip, -1), int(frame))
-        except ValueError:
+            places[int(np.int64(index))] = (known.get(clip, -1), int(np.int64(frame)))
+        except (ValueError, OverflowError):
             raise UserError(
                 f"{path}, line {number}: expected CLIP/FRAME and an index, as in a/000000 1."
             ) from None

@@ -64,8 +64,8 @@ class Walk:
         shared_s = min(self.time_s[-1], self.frame_time_s[-1]) - max(self.time_s[0], self.frame_time_s[0])
         if not 0 < self.end_s - self.start_s <= min(_MAX_DURATION_S, 10 * shared_s):
             raise UserError(
-                f"{self.name}: the ranges run from {self.time_s[0]:.1f} to {self.time_s[-1]:.1f} s "
-                f"and the frames from {self.frame_time_s[0]:.1f} to {self.frame_time_s[-1]:.1f} s. "
+                f"{self.name}: the ranges run from {self.time_s[0]:.12g} to {self.time_s[-1]:.12g} s "
+                f"and the frames from {self.frame_time_s[0]:.12g} to {self.frame_time_s[-1]:.12g} s. "
                 "They must cover the same stretch, of at most a week, on one clock."
             )
 
@@ -148,7 +148,8 @@ def read_ranges(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         **table.find({"brightness": _OTHER_HEADINGS["brightness"]}),
     }
     read = table.read(columns, optional=("range", "brightness"))
-    range_m = np.round(read["range"] * metres, 9)
+    with np.errstate(over="ignore"):  # Some drivers write the largest float for no echo.
+        range_m = np.round(read["range"] * metres, 9)
     # Many drivers write 0 or −1 for a failed reading.
     range_m[range_m <= 0] = np.nan
     too_far = np.isfinite(range_m) & (range_m > _MAX_RANGE_M)
@@ -183,7 +184,7 @@ def _column(
 
 
 def _rising(table: tables.Table, time_s: np.ndarray) -> np.ndarray:
-    wrong = ~np.isfinite(time_s) | (np.diff(time_s, prepend=time_s[:1]) < 0)
+    wrong = ~np.isfinite(time_s) | (time_s < np.append(time_s[:1], time_s[:-1]))
     if wrong.any():
         raise table.error(int(wrong.argmax()), "the time is missing or falls. Sort the rows by time.")
     return time_s

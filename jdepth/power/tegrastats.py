@@ -13,7 +13,9 @@ _INTERVAL_MS = 100
 _PATIENCE_S = 3.0
 _STALE_S = 1.0
 # A name and then now/average[/peak], with or without mW. Every other field has another unit, or no slash.
-_RAIL = re.compile(r"(?<!\S)([A-Z][A-Z0-9_]*) (\d+)(?:mW|(?:mW)?(?:/\d+(?:mW)?){1,2})(?!\S)")
+_RAIL = re.compile(
+    r"(?<!\S)(?!RAM|SWAP)([A-Z][A-Z0-9_]*) (\d{1,6})(?:mW|(?:mW)?(?:/\d+(?:mW)?){1,2})(?!\S)", re.A
+)
 
 
 def parse(line: str) -> dict[str, float]:

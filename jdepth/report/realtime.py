@@ -1,76 +1,62 @@
 """The page of `jdepth realtime`: the ranking on each device, and how rate and distance bear on it."""
 
-import math
 from typing import Any
 
-from matplotlib.figure import Figure
+from jdepth.report import charts, detection_text, page
+from jdepth.report.charts import Chart, Gallery
 
-from jdepth.detection import summaries
-from jdepth.report import page
-
-_MAX_DEVICE_PLOTS = 12
+_MAX_DEVICE_CHARTS = 12
 
 
 def render(results: dict[str, Any]) -> str:
-    colours = {name: f"C{index}" for index, name in enumerate(results["offline_ap"])}
+    colours = charts.colours(list(results["offline_ap"]))
     devices = {device: runs for device, runs in results["devices"].items() if runs}
-    figures = []
+    galleries = []
     if devices:
+        shown = [_by_distance(results, device, colours) for device in list(devices)[:_MAX_DEVICE_CHARTS]]
         caption = "Objects first found with the bottom of their box at or above each row."
-        figures.append(("Objects found by distance", _by_distance(results, devices, colours), caption))
+        galleries.append(Gallery("Objects found by distance", caption, shown, colours))
     if results["sweep"]:
-        figures.append(("Scores by rate", _by_rate(results, colours), "Every detector at the same rates."))
-    figures.append(("Persistence", _persistence(results), "Objects that stay briefly need a fast detector."))
+        quantities = {"objects_detected": "Objects found", "false_positives": "False positives"}
+        shown = [_by_rate(results["sweep"], key, label, colours) for key, label in quantities.items()]
+        galleries.append(Gallery("Scores by rate", "Every detector at the same rates.", shown, colours))
+    caption = "Objects that stay briefly need a fast detector."
+    galleries.append(Gallery("Persistence", caption, [_persistence(results["persistence_histogram"])]))
     best = [f"{runs[0]['detector']} on {device}" for device, runs in devices.items() if len(colours) > 1]
     return page.render(
         "detection.html",
         title="Real-time scores",
         inputs=f"Ground truth {results['ground_truth']['path']}, preset {results['preset']}",
         verdict=f"Best: {'; '.join(best)}." if best else "",
-        sections=summaries.realtime_sections(results),
-        figures=[(title, page.figure_uri(figure), caption) for title, figure, caption in figures],
+        sections=detection_text.realtime_sections(results),
+        galleries=galleries,
     )
 
 
-def _by_distance(results: dict[str, Any], devices: dict[str, Any], colours: dict[str, str]) -> Figure:
-    shown = list(devices.items())[:_MAX_DEVICE_PLOTS]
-    columns = min(len(shown), 4)
-    rows = math.ceil(len(shown) / columns)
-    figure = Figure((min(11, 3 + 3 * columns), 0.5 + 2.7 * rows), layout="constrained")
+def _by_distance(results: dict[str, Any], device: str, colours: dict[str, str]) -> Chart:
+    axes = charts.new_axes(
+        "Image row, from far to near", "Objects found", ylim=(0, 1.03 * results["objects"])
+    )
+    for run in results["devices"][device]:
+        axes.plot(run["objects_by_row"], "o-", color=colours[run["detector"]], markersize=4)
     ticks = [f"{row:g}" for row in results["rows"][:-1]] + ["any"]
-    for index, (device, runs) in enumerate(shown):
-        axes = figure.add_subplot(rows, columns, index + 1, ylim=(0, results["objects"]), xlabel="Image row")
-        for run in runs:
-            axes.plot(run["objects_by_row"], "o-", color=colours[run["detector"]], markersize=4)
-        axes.set_xticks(range(len(ticks)), ticks, fontsize=8)
-        axes.set_title(device[:40], fontsize=10, parse_math=False)
-        axes.set_ylabel("" if index % columns else "Objects found")
-    _legend(figure, colours)
-    return figure
+    places = range(len(ticks) - 1, -1, -(1 + len(ticks) // 9))
+    axes.set_xticks(places, [ticks[place] for place in places])
+    return charts.finish(axes, f"On {device}")
 
 
-def _by_rate(results: dict[str, Any], colours: dict[str, str]) -> Figure:
-    figure = Figure((9, 3.2), layout="constrained")
-    quantities = {"objects_detected": "Objects found", "false_positives": "False positives"}
-    for axes, (key, label) in zip(figure.subplots(1, 2), quantities.items(), strict=True):
-        for name, runs in results["sweep"].items():
-            points = sorted((run["detector_fps"], run[key]) for run in runs)
-            axes.plot(*zip(*points, strict=True), "o-", color=colours[name], markersize=4)
-        axes.set(xlabel="Frames processed a second", ylabel=label, ylim=(0, None))
-    _legend(figure, colours)
-    return figure
+def _by_rate(sweep: dict[str, Any], key: str, label: str, colours: dict[str, str]) -> Chart:
+    axes = charts.new_axes("Frames processed a second", label)
+    for name, runs in sweep.items():
+        points = sorted((run["detector_fps"], run[key]) for run in runs)
+        axes.plot(*zip(*points, strict=True), "o-", color=colours[name], markersize=4)
+    axes.update_datalim([(points[0][0], 0)])
+    axes.set_ylim(bottom=0)
+    return charts.finish(axes)
 
 
-def _persistence(results: dict[str, Any]) -> Figure:
-    figure, histogram = Figure((6, 2.6), layout="constrained"), results["persistence_histogram"]
-    axes = figure.add_subplot(xlabel="Frames that an object stays", ylabel="Objects")
-    axes.hist(histogram["frames"], bins=40, weights=histogram["objects"], range=(0, histogram["frames"][-1]))
-    return figure
-
-
-def _legend(figure: Figure, colours: dict[str, str]) -> None:
-    lines = [figure.axes[0].plot([], [], "o-", color=colour)[0] for colour in colours.values()]
-    legend = figure.legend(lines, ["-"] * len(lines), loc="outside upper center", ncols=4, frameon=False)
-    # Set afterwards: Matplotlib would read a name's dollar signs as mathematics.
-    for text, name in zip(legend.get_texts(), colours, strict=True):
-        text.set(text=name[-40:], parse_math=False)
+def _persistence(histogram: dict[str, list[int]]) -> Chart:
+    axes, frames = charts.new_axes("Frames that an object stays", "Objects"), histogram["frames"]
+    axes.hist(frames, bins=40, weights=histogram["objects"], range=(0, frames[-1]), color=charts.BLUE)
+    axes.locator_params(integer=True)
+    return charts.finish(axes)

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from jdepth.metrics.depth import LABELS
-from jdepth.report import costs, export, page, pictures, tables
+from jdepth.report import charts, costs, export, page, pictures, tables
+from jdepth.report.charts import Gallery
 
 _TRAINING_STAGES = ("pretrain", "adapt")
 
@@ -36,13 +35,8 @@ def render(
         costs=costs.table(metered := _metered(results)),
         power_notes=list(dict.fromkeys(map(costs.power_note, metered.values()))),
         compiling=[name for name, stage in stages.items() if stage.get("epoch_includes_compilation")],
-        export=export,
-        curves=[
-            _curve(f"{name}: {metric.replace('_', ' ')}", points)
-            for name, stage in stages.items()
-            for metric, points in stage.get("curves", {}).items()
-            if points
-        ],
+        export="export" in results and export.section(results["export"], "Export, in export/"),
+        training=_training(stages),
         spec=json.dumps(spec, indent=2, ensure_ascii=False),
     )
 
@@ -71,11 +65,13 @@ def _change(side: str, evaluation: dict[str, Any]) -> str:
     return f"On the {side}, unscaled, protocol {protocol}: {', '.join(changes)}."
 
 
-def _curve(title: str, points: list[list[float]]) -> str:
-    figure = Figure(figsize=(3.6, 2.2), layout="constrained")
-    axes = figure.add_subplot(xlabel="step")
-    axes.set_title(title, fontsize=10)
-    axes.plot(*np.transpose(points), color="#3b6ea5", linewidth=1, marker="." if len(points) < 20 else None)
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    axes.spines[["top", "right"]].set_visible(False)
-    return page.figure_uri(figure)
+def _training(stages: Mapping[str, dict[str, Any]]) -> Gallery:
+    shown = []
+    for name, stage in stages.items():
+        for metric, points in stage.get("curves", {}).items():
+            if points:
+                axes, marker = charts.new_axes("Step"), "." if len(points) < 20 else None
+                axes.plot(*np.transpose(points), color=charts.BLUE, linewidth=1, marker=marker)
+                axes.locator_params("x", integer=True)
+                shown.append(charts.finish(axes, f"{name}: {metric.replace('_', ' ')}"))
+    return Gallery("Training", "What each stage logged as it ran.", shown)

@@ -4,25 +4,17 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from jdepth.metrics.depth import LABELS
-from jdepth.report import costs
+from jdepth.report import costs, page
+from jdepth.report.section import Section
 
 _HEADINGS = LABELS | costs.COLUMNS
 _HIDDEN = ("scale",)
 
 
-class Table(NamedTuple):
-    """`rows` pairs each row's cells with whether it is published. The first `texts` columns are words."""
-
-    title: str
-    headings: list[str]
-    rows: list[tuple[list[str], bool]]
-    texts: int
-
-
-def tables(result: dict[str, Any]) -> Iterator[Table]:
+def tables(result: dict[str, Any]) -> Iterator[Section]:
     for table in result["tables"]:
         names = [name for name in _names(table["rows"]) if name not in _HIDDEN]
         title = table["stage"].capitalize()
@@ -30,35 +22,18 @@ def tables(result: dict[str, Any]) -> Iterator[Table]:
             title += f", protocol {table['protocol']}, {table['group']}"
         words = [*result["columns"], "row"]
         rows = [
-            (
-                [*row["settings"].values(), row["method"] + " (published)" * row["published"]]
-                + [str(row[count] or "") for count in ("runs", "frames")]
-                + [_cell(name, row["values"].get(name)) for name in names],
-                row["published"],
-            )
+            [*row["settings"].values(), row["method"] + " (published)" * row["published"]]
+            + [str(row[count] or "") for count in ("runs", "frames")]
+            + [_cell(name, row["values"].get(name)) for name in names]
             for row in table["rows"]
         ]
-        yield Table(
-            title,
-            [*words, "runs", "frames", *(_HEADINGS.get(name, name) for name in names)],
-            rows,
-            len(words),
-        )
+        header = [*words, "runs", "frames", *(_HEADINGS.get(name, name) for name in names)]
+        published = frozenset(at for at, row in enumerate(table["rows"]) if row["published"])
+        yield Section(title, header, rows, text_columns=len(words), set_apart=published)
 
 
 def as_text(result: dict[str, Any]) -> str:
-    lines = []
-    for table in tables(result):
-        grid = [table.headings, *(cells for cells, _ in table.rows)]
-        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-        lines += ["", table.title]
-        for cells in grid:
-            padded = (
-                (cell.ljust if index < table.texts else cell.rjust)(width)
-                for index, (cell, width) in enumerate(zip(cells, widths, strict=True))
-            )
-            lines.append("  ".join(padded).rstrip())
-    return "\n".join([*lines, "", *result["notes"]])
+    return "\n".join([*(f"\n{table}" for table in tables(result)), "", *result["notes"]])
 
 
 def as_csv(result: dict[str, Any]) -> str:
@@ -68,7 +43,7 @@ def as_csv(result: dict[str, Any]) -> str:
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     figures = [heading for name in names for heading in (name, f"{name}_deviation")]
-    writer.writerow([*where, *result["columns"], *facts, *figures])
+    writer.writerow([*where, *map(_as_plain_text, result["columns"]), *facts, *figures])
     for table in result["tables"]:
         for row in table["rows"]:
             spreads = (row["values"].get(name, {}) for name in names)
@@ -82,8 +57,6 @@ def as_csv(result: dict[str, Any]) -> str:
 
 
 def render(result: dict[str, Any]) -> str:
-    from jdepth.report import page  # It loads Matplotlib, which the terminal's tables do not need.
-
     return page.render("sweep.html", result=result, tables=list(tables(result)))
 
 
@@ -100,4 +73,4 @@ def _cell(name: str, spread: dict[str, float | None] | None) -> str:
 
 def _as_plain_text(value: str) -> str:
     """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if re.match(r"[=+@\t\r]|-(?![\d.e+-]+$)", value) else value
+    return f"'{value}" if re.match(r"\s*([=+@]|-(?![\d.]+(e[-+]?\d+)?\Z))|[\t\r]", value) else value

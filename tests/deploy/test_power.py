@@ -1,6 +1,8 @@
 import ctypes
 import math
 import os
+import random
+import re
 import shutil
 import sys
 import time
@@ -16,6 +18,7 @@ from jdepth.power.sensor import Sensor, Unreadable
 from jdepth.report import costs
 from jdepth.stages import metering
 from tests.deploy import fake_nvidia
+from tests.detection.damage import damaged
 
 # Public captures and jetson_stats' samples, with the board's watts worked out by hand.
 TEGRASTATS = {
@@ -180,6 +183,20 @@ def test_only_rails_are_read_from_tegrastats():
         "VDD_CPU_GPU_CV": 4.667,
         "VDD_SOC": 2.817,
     }
+
+
+@pytest.mark.parametrize("board", TEGRASTATS)
+def test_a_damaged_or_cut_line_gives_only_watts_that_it_holds(board):
+    line, generator = TEGRASTATS[board][0], random.Random(board)
+    whole = tegrastats.parse(line)
+    assert tegrastats.parse(f"\ufeff {line}\r\n") == whole
+    for end in range(len(line)):
+        assert tegrastats.parse(line[:end]).items() <= whole.items()
+    for _ in range(500):
+        text = damaged(line.encode(), generator).decode(errors="replace")
+        for name, watts in tegrastats.parse(text).items():
+            assert watts < 1000
+            assert re.search(rf"{name} 0*{round(1000 * watts)}(mW|/)", text)
 
 
 @pytest.mark.parametrize("board", SYSFS)

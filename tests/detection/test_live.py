@@ -5,6 +5,7 @@ import json
 import math
 import os
 import queue
+import subprocess
 import sys
 import threading
 import time
@@ -157,3 +158,31 @@ def test_the_command_calls_the_users_function(cable, write, capsys, refusal_of, 
     assert "Cannot load" in refusal_of(*command, "--on-change", f"{script}:absent")
     assert "--brightness" in refusal_of(*command, "--policy", "triggered-auto")
     assert "exists already" in refusal_of(*command, "--wait-for-port", "--record", script)
+
+
+def test_a_port_has_one_reader(cable, refusal_of):
+    cable.plug()
+    with running(Policy(), cable) as (changes, _):
+        changes.get(timeout=10)
+        assert "Cannot open" in refusal_of("trigger", "live", cable.path, "--duration-s", 0.1)
+
+
+def test_a_full_disk_ends_the_recording_but_not_the_trigger_which_ctrl_c_does(cable, write, tmp_path):
+    robot = write(
+        "robot.py", "def stop(decision):\n    if decision.camera:\n        raise KeyboardInterrupt\n"
+    )
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (22, 22)); import jdepth.__main__"
+    options = [
+        "--wait-for-port",
+        "--silence-s",
+        "1.05",
+        "--on-change",
+        f"{robot}:stop",
+        "--record",
+        tmp_path / "r.csv",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-Bc", full, "trigger", "live", cable.path, *options], capture_output=True, text=True
+    )
+    assert (done.returncode, "has stopped" in done.stderr, "camera rgb" in done.stdout) == (0, True, True)
+    assert (tmp_path / "r.csv").read_text() == "time_s,range_m\n0.0,\n"

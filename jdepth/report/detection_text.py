@@ -1,33 +1,11 @@
-"""Results as tables of text, which the terminal and the reports both show."""
+"""The detection commands' results as tables of text, which the terminal and the reports both show."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 from jdepth.detection.policy import Settings, relevant_settings
+from jdepth.report.section import Section
 
 Results = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Section:
-    title: str
-    header: list[str] = field(default_factory=list)
-    rows: list[list[str]] = field(default_factory=list)
-    note: str = ""
-    text_columns: int = 1  # So many columns, from the left, are not numbers.
-
-    def __str__(self) -> str:
-        # A class or file name could hold a terminal's control codes.
-        rows = [[_printable(cell) for cell in row] for row in [self.header, *self.rows] if row]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(
-                cell.ljust(width) if at < self.text_columns else cell.rjust(width)
-                for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-            ).rstrip()
-            for row in rows
-        ]
-        return "\n".join(line for line in [_printable(self.title), *lines, _printable(self.note)] if line)
 
 
 def vmap_sections(results: Results) -> list[Section]:
@@ -122,7 +100,7 @@ def trigger_sections(results: Results) -> list[Section]:
     header = ["Energy J", "Battery h", "Saving", "w/o static", "Found", "Recall", "False pos.", "First at m"]
     policies = [[design["policy"], *_design_cells(design)] for design in results["policies"]]
     front = [
-        [design["policy"], changed_settings(design) or "defaults", *_design_cells(design)]
+        [design["policy"], _changed_settings(design) or "defaults", *_design_cells(design)]
         for design in results["front"]
     ]
     return [
@@ -141,23 +119,23 @@ def trigger_verdict(results: Results) -> str:
     wanted, design = f"{100 * results['min_recall']:g}% of the obstacles", results["cheapest"]
     if design is None:
         best = results["front"][-1]
-        return f"No design finds {wanted}. The most is {_percent(best['recall'])}, with {_options(best)}."
+        return f"No design finds {wanted}. The most is {_percent(best['recall'])}, with {as_options(best)}."
     note = " The sensor alone cannot say what an obstacle is." if design["policy"] == "ultrasonic" else ""
     return (
-        f"Cheapest design that finds {wanted}: {_options(design)} "
+        f"Cheapest design that finds {wanted}: {as_options(design)} "
         f"({_percent(design['recall'])} for {design['energy_j']:,.1f} J).{note}"
     )
 
 
-def changed_settings(design: Results) -> str:
+def _changed_settings(design: Results) -> str:
     """A design's settings that are not the defaults, as options of `jdepth trigger`."""
     defaults, settings = vars(Settings()), design["settings"]
     changed = [key for key in relevant_settings(design["policy"]) if settings[key] != defaults[key]]
     return " ".join(f"--{key.replace('_', '-')} {settings[key]:g}" for key in changed)
 
 
-def _options(design: Results) -> str:
-    return f"--policy {design['policy']} {changed_settings(design)}".strip()
+def as_options(design: Results) -> str:
+    return f"--policy {design['policy']} {_changed_settings(design)}".strip()
 
 
 def _design_cells(design: Results) -> list[str]:
@@ -223,7 +201,3 @@ def _number(value: float | None, spec: str) -> str:
 
 def _percent(share: float | None) -> str:
     return _number(share, ".1%")
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
