@@ -42,14 +42,15 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     else:
         lens = _from_calibration(args.camera, model.card) if args.camera else None
         chosen = frames.simulated(model.card)
+    _log.info("Converting the model, and checking each variant against JAX.")
     from jdepth.export import writing  # Loading JAX takes seconds, so mistakes are found before it.
 
-    print(report.as_text(writing.write(model, args.out, chosen, lens)))
+    print(report.section(writing.write(model, args.out, chosen, lens)))
     if not chosen.calibration:
         print(f"For int8, give --frames with at least {frames.LEAST_FOR_INT8} frames from your surroundings.")
     if not lens:
         print("The metres hold for the camera that the model last learnt from. For another, give --camera.")
-    print(f"Copy {args.out} to the board, and there run: python3 run.py")
+    print(f"Copy {args.out} to a board with JetPack 4.6 or later, and there run: python3 run.py")
 
 
 def _from_recording(recording: Recording, card: Card) -> tuple[frames.Frames, Lens | None]:

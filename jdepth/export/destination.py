@@ -1,57 +1,71 @@
 """Where an export goes: whole or not at all, and never over other files."""
 
 import contextlib
-import shutil
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from jdepth import files
 from jdepth.errors import UserError
 from jdepth.onboard import export_folder as names
+from jdepth.runtime import model_folder
 
 FORMAT = "jdepth-export"
 MODEL, JAX, SCRIPT, RUNNER = "model", "model.jaxexport", "run.py", "jdepth_runner"
-_OURS = {names.DESCRIPTION, names.REFERENCE_INPUT, names.REFERENCE_OUTPUT, names.LENS, *names.FILES.values()}
-_OURS |= {names.CAMERA, MODEL, JAX, SCRIPT, RUNNER}
-_STAGE = ".jdepth-export"
 
 
 def earlier_export(out: Path, fingerprint: str) -> list[Path]:
-    """What `out` holds, all from an earlier export of the same model. Anything else there is refused."""
-    if not out.exists():
-        return []
-    if not out.is_dir():
+    """The files that an export of the same model left in `out`. Any other, or an edited one, is refused."""
+    if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Give --out a folder.")
-    present = sorted(out.glob("[!.]*"))
-    description = None
-    with contextlib.suppress(UserError):
-        description = files.read_json(out / names.DESCRIPTION)
-    is_export = isinstance(description, dict) and description.get("format") == FORMAT
-    if others := [path for path in present if not (is_export and path.name in _OURS)]:
-        raise UserError(
-            f"{out} holds other files, such as {others[0].name}. Give --out a new or empty folder."
-        )
-    if present and description and description.get("fingerprint") != fingerprint:
+    earlier_fingerprint, checksums = _read_description(out / names.DESCRIPTION)
+    present = _files(out)
+    if earlier_fingerprint:
+        present = [name for name in present if name not in (names.DESCRIPTION, MODEL)]
+    if others := [name for name in present if name not in checksums]:
+        raise UserError(f"{out} holds other files, such as {others[0]}. Give --out a new or empty folder.")
+    if earlier_fingerprint and (
+        earlier_fingerprint != fingerprint
+        or ((out / MODEL).exists() and model_folder.load(out / MODEL).fingerprint != fingerprint)
+    ):
         raise UserError(f"{out} holds the export of another model. Remove it, or choose another --out.")
-    return present
+    for name in present:
+        if hashlib.sha256((out / name).read_bytes()).hexdigest() != checksums[name]:
+            raise UserError(f"{out / name} was changed after the export. Remove it, or choose another --out.")
+    return [out / name for name in present]
 
 
 @contextlib.contextmanager
 def filling(out: Path, fingerprint: str) -> Iterator[Path]:
     """Yields an empty folder, whose content becomes that of `out` if the block succeeds."""
-    earlier_export(out, fingerprint)
-    # A folder that exists may be a mount point or the working directory, so it is not itself replaced.
-    stage = out / _STAGE if out.exists() else out
-    shutil.rmtree(out / _STAGE, ignore_errors=True)
-    with files.staged(stage) as partial:
-        partial.mkdir()
-        yield partial
-    if stage != out:
-        # The description goes first, so a rerun accepts the folder after any interruption.
-        earlier = [path for path in earlier_export(out, fingerprint) if path.name != names.DESCRIPTION]
+    with files.stage_inside(out) as stage:
+        yield stage
+        # Nothing loads a folder without its reference, so that goes first and comes last. In between, the
+        # description accounts for every file, so a rerun can follow any interruption.
+        earlier = earlier_export(out, fingerprint)
+        for path in sorted(earlier, key=lambda path: path.name != names.REFERENCE_OUTPUT):
+            path.unlink()
         (stage / names.DESCRIPTION).replace(out / names.DESCRIPTION)
-        for path in earlier:
-            path.replace(stage / f".old-{path.name}")
-        for path in list(stage.glob("[!.]*")):
-            path.replace(out / path.name)
-        shutil.rmtree(stage)
+        (out / RUNNER).mkdir(exist_ok=True)
+        for name in sorted(_files(stage), key=lambda name: name == names.REFERENCE_OUTPUT):
+            if not (out / name).exists():  # The model's folder stays: it may be the only copy.
+                (stage / name).replace(out / name)
+
+
+def _files(folder: Path) -> list[str]:
+    """What is visible at the top and in the runner's folder. Python leaves its caches there."""
+    found = files.entries(folder)
+    if (runner := folder / RUNNER).is_dir():
+        found = [
+            path for path in found + files.entries(runner) if path not in (runner, runner / "__pycache__")
+        ]
+    return [path.relative_to(folder).as_posix() for path in found]
+
+
+def _read_description(path: Path) -> tuple[str, dict[str, str]]:
+    """The model's fingerprint and the files' checksums, or nothing if it is not one of ours."""
+    with contextlib.suppress(UserError, KeyError, TypeError, ValueError):
+        description = files.read_json(path)
+        if description["format"] == FORMAT:
+            return description["fingerprint"], dict(description["sha256"])
+    return "", {}

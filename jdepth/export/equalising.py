@@ -16,8 +16,11 @@ from jdepth.onboard.export_folder import INPUT
 _POWER, _MAX_GAIN = 0.8, 4
 
 
-def equalise(graph: Graph, peaks: Mapping[str, np.ndarray]) -> Graph:
-    """`peaks` has each channel's largest magnitude. None is raised past its tensor's, and so past a clip."""
+def equalise(graph: Graph, peaks: Mapping[str, np.ndarray]) -> tuple[Graph, dict[str, np.ndarray]]:
+    """The new graph, and the gains of each tensor that has any.
+
+    `peaks` has each channel's largest magnitude. None is raised past its tensor's, and so past a clip.
+    """
     gains: dict[str, np.ndarray] = {}
     for group in _sharing_channels(graph):
         room = np.min(
@@ -27,17 +30,14 @@ def equalise(graph: Graph, peaks: Mapping[str, np.ndarray]) -> Graph:
     nodes, same = [], np.ones(1, np.float32)
     for node in graph.nodes:
         if node.op == "Conv":
-            (kernel, bias), before, after = (
-                node.constants,
-                gains.get(node.inputs[0], same),
-                gains.get(node.name, same),
-            )
+            kernel, bias = node.constants
+            before, after = gains.get(node.inputs[0], same), gains.get(node.name, same)
             before = before.reshape((-1, 1, 1, 1) if node.attributes["group"] > 1 else (1, -1, 1, 1))
             node = dataclasses.replace(
-                node, constants=[kernel * after[:, None, None, None] / before, bias * after]
+                node, constants=[kernel * (after[:, None, None, None] / before), bias * after]
             )
         nodes.append(node)
-    return Graph(graph.image_hw, nodes)
+    return Graph(graph.image_hw, nodes), gains
 
 
 def _sharing_channels(graph: Graph) -> list[set[str]]:

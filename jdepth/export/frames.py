@@ -9,8 +9,8 @@ from jdepth.data.streets.simulator import Streets
 from jdepth.geometry.framing import FRAMINGS
 from jdepth.runtime.model_folder import Card
 
-WANTED, LEAST_FOR_INT8 = 48, 6
-_SIMULATED = 3
+WANTED, LEAST_FOR_INT8 = 40, 6
+_MOST_MEASURING, _SIMULATED = 8, 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +26,10 @@ def split(images: Iterable[np.ndarray], card: Card, origin: str) -> Frames:
     small = [FRAMINGS[card.framing].resize_image(image, card.image_hw) for image in images]
     if len(small) < LEAST_FOR_INT8:
         return Frames(origin, small, [])
-    return Frames(origin, small[1::3], [image for index, image in enumerate(small) if index % 3 != 1])
+    count = min(len(small) // 3, _MOST_MEASURING)
+    withheld = [(2 * step + 1) * len(small) // (2 * count) for step in range(count)]
+    others = [image for index, image in enumerate(small) if index not in withheld]
+    return Frames(origin, [small[index] for index in withheld], others)
 
 
 def simulated(card: Card) -> Frames:

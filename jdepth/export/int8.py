@@ -17,59 +17,68 @@ from jdepth.onboard.export_folder import INPUT
 
 _MOVES = ("Resize", "MaxPool", "Slice", "DepthToSpace")  # These keep their input's steps.
 _SAMPLED_PIXELS = 1 << 17  # Of each tensor, over all frames and channels.
-_SHRINKS = np.geomspace(1, 0.2, 24)
+_SHRINKS = np.geomspace(1, 0.2, 24, dtype=np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
 class Seen:
-    """What calibration saw of a tensor: some values, its extremes, and its channels' means and peaks."""
+    """What calibration saw of a tensor: some values with their channels, and each channel's statistics."""
 
     sample: np.ndarray
-    low: float
-    high: float
+    channels: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
     means: np.ndarray
-    peaks: np.ndarray
+
+    @property
+    def peaks(self) -> np.ndarray:
+        return np.maximum(self.highs, -self.lows)
+
+    def amplified(self, gains: np.ndarray) -> "Seen":
+        statistics = (gains * values for values in (self.lows, self.highs, self.means))
+        return Seen(self.sample * gains[self.channels], self.channels, *statistics)
 
     def steps(self, signed: bool) -> tuple[np.float32, np.integer]:
         """The scale and the zero point with the least squared error. That clips rare outliers."""
-        low, high = min(self.low, 0), max(self.high, 1e-6)
+        low, high = min(float(self.lows.min()), 0), max(float(self.highs.max()), 1e-6)
         least, most = (-128, 127) if signed else (0, 255)
         zero = 0 if signed else round(255 * -low / (high - low))
         scales = _SHRINKS * (max(high, -low) / 127 if signed else (high - low) / 255)
+        rounded = np.count_nonzero(self.sample)
+        at_risk = self.sample[
+            (self.sample < (least - zero) * scales[-1]) | (self.sample > (most - zero) * scales[-1])
+        ]
 
-        def error(scale: float) -> float:
-            clipped = self.sample.clip((least - zero) * scale, (most - zero) * scale)
-            return np.square(self.sample - clipped).sum() + np.count_nonzero(self.sample) * scale**2 / 12
+        def error(scale: np.float32) -> float:
+            clipped = at_risk.clip((least - zero) * scale, (most - zero) * scale)
+            return np.square(at_risk - clipped).sum() + rounded * scale**2 / 12
 
         return np.float32(min(scales, key=error)), (np.int8 if signed else np.uint8)(zero)
 
 
 def calibrate(graph: Graph, images: Sequence[np.ndarray]) -> tuple[Graph, dict[str, Seen]]:
     """The graph with its channels equalised, and its tensors on `images`: uint8, at the network's size."""
-    graph = equalise(graph, {name: seen.peaks for name, seen in observe(graph, images).items()})
-    return graph, observe(graph, images)
+    seen = observe(graph, images)
+    graph, gains = equalise(graph, {name: one.peaks for name, one in seen.items()})
+    return graph, seen | {name: seen[name].amplified(gains[name]) for name in seen if name in gains}
 
 
 def observe(graph: Graph, images: Sequence[np.ndarray]) -> dict[str, Seen]:
     names, rng = _quantised_tensors(graph), np.random.default_rng(0)
     session = backends.session(onnx_file.serialise(graph, names))
-    looks: dict[str, list[Seen]] = {name: [] for name in names}
-    for image in images:
-        for name, tensor in zip(names, session.run(names, {INPUT: pixels.to_input(image)}), strict=True):
-            sample = tensor.ravel()[rng.integers(tensor.size, size=_SAMPLED_PIXELS // len(images))]
-            lows, highs = tensor.min(axis=(0, 2, 3)), tensor.max(axis=(0, 2, 3))
-            means, peaks = tensor.mean(axis=(0, 2, 3)), np.maximum(highs, -lows)
-            looks[name].append(Seen(sample, lows.min(), highs.max(), means, peaks))
-    return {
-        name: Seen(
-            np.concatenate([look.sample for look in frames]),
-            float(min(look.low for look in frames)),
-            float(max(look.high for look in frames)),
-            np.mean([look.means for look in frames], axis=0),
-            np.max([look.peaks for look in frames], axis=0),
-        )
-        for name, frames in looks.items()
-    }
+
+    def look(tensor: np.ndarray) -> tuple[np.ndarray, ...]:
+        rows = tensor.reshape(tensor.shape[1], -1)
+        places = rng.integers(rows.size, size=_SAMPLED_PIXELS // len(images))
+        channels = (places // rows.shape[1]).astype(np.uint16)
+        return rows.take(places), channels, rows.min(axis=1), rows.max(axis=1), rows.mean(axis=1)
+
+    looks = [list(map(look, session.run(names, {INPUT: pixels.to_input(image)}))) for image in images]
+    seen = {}
+    for name, *frames in zip(names, *looks, strict=True):
+        samples, channels, lows, highs, means = map(np.stack, zip(*frames, strict=True))
+        seen[name] = Seen(samples.ravel(), channels.ravel(), lows.min(0), highs.max(0), means.mean(0))
+    return seen
 
 
 def convert(graph: Graph, seen: dict[str, Seen], for_tensorrt: bool) -> Graph:

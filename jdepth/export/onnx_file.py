@@ -20,28 +20,32 @@ OPERATORS = frozenset(
 
 def serialise(graph: Graph, watched: Sequence[str] = ()) -> bytes:
     """`watched` names float32 tensors that become further outputs."""
-    nodes, initializers, last = [], [], graph.nodes[-1]
+    nodes, last = [], graph.nodes[-1]
+    constants: dict[str, np.ndarray] = {}
     for node in graph.nodes:
-        inputs = list(node.inputs)
-        for index, constant in enumerate(node.constants):
-            inputs.append("" if constant is None else f"{node.name}:{index}")
-            if constant is not None:
-                initializers.append(numpy_helper.from_array(np.asarray(constant), inputs[-1]))
+        names = ["" if value is None else f"{node.name}:{at}" for at, value in enumerate(node.constants)]
+        constants |= {name: value for name, value in zip(names, node.constants, strict=True) if name}
         output = OUTPUT if node is last else node.name
-        nodes.append(helper.make_node(node.op, inputs, [output], node.name, **node.attributes))
+        nodes.append(
+            helper.make_node(node.op, [*node.inputs, *names], [output], node.name, **node.attributes)
+        )
     image = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, (1, 3, *graph.image_hw), "RGB in [0, 1]")
     shapes = {node.name: (1, *node.shape) for node in graph.nodes}
     outputs = [
         helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, shapes[last.name], "z-depth in metres"),
         *(helper.make_tensor_value_info(name, TensorProto.FLOAT, shapes[name]) for name in watched),
     ]
-    return helper.make_model(
-        helper.make_graph(nodes, "jdepth", [image], outputs, initializers),
+    model = helper.make_model(
+        helper.make_graph(nodes, "jdepth", [image], outputs),
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET)],
         producer_name="jdepth",
         producer_version=jdepth.__version__,
-    ).SerializeToString()
+    )
+    # Added last: each helper copies what it is given, which here would be all the weights.
+    for name, value in constants.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    return model.SerializeToString()
 
 
 def checked(graph: Graph) -> bytes:

@@ -85,10 +85,18 @@ class _Translator:
             value = variable.val if isinstance(variable, core.Literal) else values[variable]
             return value if isinstance(value, Node) else np.asarray(value, variable.aval.dtype)
 
+        def variables(atoms: Sequence[Any]) -> list[Any]:
+            return [atom for atom in atoms if not isinstance(atom, core.Literal)]
+
+        last_reader = {variable: one for one in jaxpr.eqns for variable in variables(one.invars)}
+        last_reader |= dict.fromkeys(variables(jaxpr.outvars))
         for equation in jaxpr.eqns:
             self.scope = scope or str(equation.source_info.name_stack)
             results = self._apply(equation, [read(variable) for variable in equation.invars])
             values.update(zip(equation.outvars, results, strict=True))
+            for variable in variables(equation.invars):  # Or every kernel would be held several times.
+                if last_reader[variable] is equation:
+                    values.pop(variable, None)
         return [read(variable) for variable in jaxpr.outvars]
 
     def _apply(self, equation: Any, arguments: list[Any]) -> list[Any]:

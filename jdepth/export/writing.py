@@ -1,4 +1,4 @@
-"""Writes an export folder, having checked each file in it against JAX. See docs/export.md."""
+"""Writes an export folder, having checked each ONNX file in it against JAX. See docs/export.md."""
 
 import dataclasses
 import functools
@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.export
 import numpy as np
+from flax import traverse_util
 
 import jdepth
 from jdepth import files, onboard
@@ -46,36 +47,32 @@ def write(model: Model, out: Path, frames: Frames, lens: Lens | None = None) -> 
     if sum(array.nbytes for array in model.weights.values()) > _MAX_WEIGHT_BYTES:
         raise UserError("The model's weights exceed the 2 GB that an ONNX file holds. Lower model.width.")
     camera = undistortion(lens).camera if lens else card.camera
-    gain, predictor = np.float32(card.metres_per_unit(camera)), Predictor(model)
-    depths = gain * np.stack([predictor.network_output(image) for image in frames.measuring])
-    if not np.isfinite(depths).all():
-        raise UserError("The model's depth is not finite, so nothing was exported. Train it again.")
-    trial = variants.Trial(frames.measuring, depths, card.max_depth_m)
+    gain = np.float32(card.metres_per_unit(camera))
     # A network's output is a fraction of its range, so another range is all that the camera changes.
     in_metres = dataclasses.replace(card, max_depth_m=card.max_depth_m * float(gain))
     network = functions.build(in_metres, Compute(native=True))
-    forward: Any = functools.partial(network.apply, functions.to_variables(model.weights))
+    forward: Any = functools.partial(network.apply, traverse_util.unflatten_dict(model.weights, sep="/"))
 
-    checksums, described = {}, {}
+    checksums = {}
     with destination.filling(out, fingerprint) as stage:
 
         def keep(name: str, content: bytes) -> None:
             files.write_bytes(stage / name, content)
             checksums[name] = hashlib.sha256(content).hexdigest()
 
-        graph = tracing.trace(forward, card.image_hw)
-        for name, content, description in variants.build(graph, trial, frames.calibration):
-            keep(names.FILES[name], content)
-            described[name] = {"file": names.FILES[name], "bytes": len(content), **description}
-        keep(destination.JAX, _jax_artifact(forward, trial))
+        trial = variants.Trial(frames.measuring, gain * _outputs(model, frames), card.max_depth_m)
+        keep(destination.JAX, _jax_artifact(forward, card.image_hw))
+        described = variants.build(forward, trial, frames.calibration, keep)
         keep(names.REFERENCE_INPUT, _npy(pixels.to_input(trial.images[0])))
-        keep(names.REFERENCE_OUTPUT, _npy(depths[:1, None]))
+        keep(names.REFERENCE_OUTPUT, _npy(trial.depths[:1, None]))
         if lens:
             keep(names.CAMERA, lens_files.as_yaml(lens))
         if lens and lens.distorts:
             keep(names.LENS, lens_files.as_maps(lens))
+        for path in sorted(Path(onboard.__file__).parent.glob("*.py")):
+            keep(f"{destination.RUNNER}/{path.name}", path.read_bytes())
+        keep(destination.SCRIPT, _SCRIPT.encode())
         model_folder.save(model, stage / destination.MODEL)
-        _copy_runner(stage)
         summary = {
             "format": destination.FORMAT,
             "format_version": names.FORMAT_VERSION,
@@ -98,22 +95,20 @@ def write(model: Model, out: Path, frames: Frames, lens: Lens | None = None) -> 
     return summary
 
 
-def _jax_artifact(forward: Callable[[jax.Array], jax.Array], trial: variants.Trial) -> bytes:
-    """With the same input and output as the ONNX files."""
-    image = jax.ShapeDtypeStruct((1, 3, *trial.depths.shape[1:]), np.float32)
+def _outputs(model: Model, frames: Frames) -> np.ndarray:
+    """By the kernels that `jdepth predict` uses, which the traced graph has no part in."""
+    predictor = Predictor(model)
+    outputs = np.stack([predictor.network_output(image) for image in frames.measuring])
+    if not np.isfinite(outputs).all():
+        raise UserError("The model's depth is not finite, so nothing was exported. Train it again.")
+    return outputs
+
+
+def _jax_artifact(forward: Callable[[jax.Array], jax.Array], image_hw: tuple[int, int]) -> bytes:
+    """The function that the ONNX files are traced from, with their input and output."""
+    image = jax.ShapeDtypeStruct((1, 3, *image_hw), np.float32)
     channels_first = jax.jit(lambda image: forward(image.transpose(0, 2, 3, 1))[:, None])
-    content = jax.export.export(channels_first, platforms=("cpu", "cuda"))(image).serialize()
-    if jax.default_backend() != "tpu":
-        reference = trial._replace(images=trial.images[:1], depths=trial.depths[:1])
-        restored = jax.export.deserialize(content)
-        variants.require_exact(reference.errors(restored.call), "The jax.export artifact")
-    return bytes(content)
-
-
-def _copy_runner(folder: Path) -> None:
-    for path in Path(onboard.__file__).parent.glob("*.py"):
-        files.write_bytes(folder / destination.RUNNER / path.name, path.read_bytes())
-    files.write_text(folder / destination.SCRIPT, _SCRIPT)
+    return bytes(jax.export.export(channels_first, platforms=("cpu", "cuda"))(image).serialize())
 
 
 def _npy(array: np.ndarray) -> bytes:

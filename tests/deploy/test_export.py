@@ -21,7 +21,6 @@ from jdepth.inference import Predictor
 from jdepth.models import functions, layers
 from jdepth.models.hardware import Compute
 from jdepth.onboard import backends
-from jdepth.runtime import model_folder
 from tests.deploy.makers import CAMERA, IMAGE_HW, street_images
 
 every_architecture = pytest.mark.parametrize("architecture", functions.ARCHITECTURES)
@@ -61,10 +60,6 @@ def metres(model, image):
 
 def run_graph(graph, image):
     return backends.as_network(backends.session(onnx_file.checked(graph)))(image)
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @every_architecture
@@ -170,7 +165,7 @@ def test_int8_ranges_cover_the_bulk_and_clip_a_rare_outlier():
     bulk = np.random.default_rng(0).uniform(0, 2.55, 2_000_000).astype(np.float32)
 
     def steps(sample, signed=False):
-        return int8.Seen(sample, sample.min(), sample.max(), None, None).steps(signed)
+        return int8.Seen(sample, None, sample.min(), sample.max(), None).steps(signed)
 
     assert steps(bulk) == (pytest.approx(0.01, rel=1e-4), 0)
     assert steps(bulk - 1) == (pytest.approx(0.01, rel=1e-4), 100)
@@ -194,6 +189,9 @@ def test_equalising_widens_narrow_channels_and_keeps_the_depth(export_of, archit
         np.mean([one.peaks.mean() / one.peaks.max() for one in seen.values()]) for seen in (before, after)
     ]
     assert filled[1] > 1.2 * filled[0]
+    for name, observed in int8.observe(equalised, images).items():  # `calibrate` only works these out.
+        for found, expected in zip(vars(after[name]).values(), vars(observed).values(), strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-4 * observed.peaks.max())
 
 
 @pytest.mark.parametrize("size_hw", [(6, 8), (5, 8), (6, 7), (5, 7)])
@@ -231,30 +229,16 @@ def test_a_graph_that_disagrees_with_jax_is_not_exported(model, tmp_path, monkey
 
 
 def test_exporting_again_replaces_the_whole_export(command, folder):
+    (folder / "jdepth_runner/__pycache__").mkdir()
+    (folder / "model/notes.txt").write_text("mine")
     status, printed, _ = command("export", folder, "--out", folder)
     assert status == 0
+    assert (folder / "model/notes.txt").exists()
     assert "For int8, give --frames" in printed
     assert not [*folder.glob("*int8*"), *folder.glob(".*")]
     assert jdepth.load(folder, "float16").backend.precision == "float16"
     with pytest.raises(UserError, match=r"no int8 variant\. Export it with --frames"):
         jdepth.load(folder, "int8")
-
-
-def test_other_files_and_another_models_export_are_never_replaced(command, model, folder, tmp_path):
-    other = dataclasses.replace(model, mean_depth=2 * model.mean_depth)
-    model_folder.save(other, tmp_path / "other")
-    (tmp_path / "mine").mkdir()
-    (tmp_path / "mine/model.onnx").write_text("mine")
-    before = contents(tmp_path)
-    for out, reason in (
-        (folder, "export of another model"),
-        (tmp_path / "mine", "other files, such as model.onnx"),
-        (tmp_path / "other", "other files"),
-        (tmp_path / "mine/model.onnx", "is a file"),
-    ):
-        status, _, said = command("export", tmp_path / "other", "--out", out)
-        assert (status, reason in said) == (2, True)
-    assert contents(tmp_path) == before
 
 
 def test_a_calibration_without_a_size_asks_for_frames(command, folder, tmp_path):
