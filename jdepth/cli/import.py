@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from jdepth import spec
+from jdepth import files, spec
 from jdepth.errors import UserError
 from jdepth.runtime import model_folder
 
@@ -41,8 +41,6 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     )
     args = parser.parse_args(argv)
 
-    if args.out.is_file() or any(args.out.glob("*")):
-        raise UserError(f"{args.out} is not empty. Name a new or empty folder.")
     named = re.search(r"(\d{2,4})x(\d{2,4})", args.file.name)
     size = args.size or (named and map(int, named.groups())) or (args.trained_on in _INDOORS and _INDOOR_HW)
     if not size:
@@ -51,8 +49,9 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     config.model.image_hw = tuple(size)
     image_hw = spec.resolve(config).model.image_hw
 
-    from jdepth.stages import released  # Loading JAX takes seconds, so mistakes are found before it.
+    with files.filling_empty(args.out, last="model.json") as folder:
+        from jdepth.stages import released  # Loading JAX takes seconds, so mistakes are found before it.
 
-    model = released.load(args.file, args.trained_on, image_hw, args.pixels, args.source_root)
-    model_folder.save(model, args.out)
+        model = released.load(args.file, args.trained_on, image_hw, args.pixels, args.source_root)
+        model_folder.save(model, folder)
     print(f"Model: {args.out} ({model.card.architecture}, {image_hw[0]}×{image_hw[1]})")

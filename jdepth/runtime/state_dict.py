@@ -4,6 +4,8 @@ import collections
 import contextlib
 import io
 import pickle
+import pickletools
+import re
 import zipfile
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -16,7 +18,13 @@ from jdepth.errors import UserError
 MAX_BYTES = 4 << 30
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _DTYPES = {"FloatStorage": "<f4", "DoubleStorage": "<f8", "HalfStorage": "<f2", "LongStorage": "<i8"}
-_WRAPPERS = ("model_state_dict", "state_dict")
+_DTYPES |= {"IntStorage": "<i4", "ByteStorage": "u1", "BoolStorage": "?"}
+_WRAPPERS = ("model_state_dict", "state_dict", "model")
+# What checkpoints keep beside the weights: scores as NumPy values, and the command line.
+_PASSED_OVER = re.compile(
+    r"numpy\.(dtype|ndarray|_?core\.multiarray\.(scalar|_reconstruct))|_codecs\.encode|argparse\.Namespace"
+    r"|torch\.(device|Size)"
+)
 
 
 class _Tensor(NamedTuple):
@@ -24,6 +32,14 @@ class _Tensor(NamedTuple):
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+
+class _PassedOver:
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
 
 
 class _ForbiddenError(pickle.UnpicklingError):
@@ -34,6 +50,12 @@ class _Unpickler(pickle.Unpickler):
     """Knows dictionaries and tensors. `dtypes` gets the type of each storage that it meets."""
 
     def __init__(self, file: IO[bytes], dtypes: dict[str, str]) -> None:
+        start = file.tell()
+        # Pickle sets aside memory for any length or memo index, so a damaged byte could ask for 64 GB.
+        for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
+            if opcode.name.endswith("PUT") and int(argument or 0) > count:
+                raise ValueError("a memo index is out of place")
+        file.seek(start)
         super().__init__(file)
         self._dtypes = dtypes
 
@@ -46,6 +68,8 @@ class _Unpickler(pickle.Unpickler):
             return lambda tensor, *_: tensor
         if module == "torch" and name in _DTYPES:
             return _DTYPES[name]
+        if _PASSED_OVER.fullmatch(f"{module}.{name}"):
+            return _PassedOver
         raise _ForbiddenError(f"{module}.{name}")
 
     def persistent_load(self, identity: Any) -> tuple[str, str]:
@@ -59,13 +83,14 @@ class _Unpickler(pickle.Unpickler):
 def read(path: Path) -> dict[str, np.ndarray]:
     """The tensors of a safetensors file, or of `torch.save` in its formats before and since PyTorch 1.6.
 
-    They may lie under `model_state_dict` or `state_dict`, and carry the `module.` of data parallelism.
+    They may lie under one of `_WRAPPERS`, and carry the prefixes of data parallelism and `torch.compile`.
     """
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for weights.")
-        tensors = safetensors.numpy.load_file(path) if path.suffix == ".safetensors" else _read_pickled(path)
-        return {name.removeprefix("module."): array for name, array in tensors.items()}
+        is_safetensors = path.suffix.lower() == ".safetensors"
+        tensors = safetensors.numpy.load_file(path) if is_safetensors else _read_pickled(path)
+        return {re.sub(r"^(module\.|_orig_mod\.)+", "", name): array for name, array in tensors.items()}
     except UserError:
         raise
     except _ForbiddenError as error:
@@ -84,7 +109,7 @@ def _read_pickled(path: Path) -> dict[str, np.ndarray]:
         is_zip = file.read(4) == b"PK\x03\x04"
         file.seek(0)
         content, storages = (_read_zip if is_zip else _read_legacy)(file, dtypes)
-    content = next((content[name] for name in _WRAPPERS if name in content), content)
+    content = next((content[name] for name in _WRAPPERS if isinstance(content.get(name), dict)), content)
     arrays = {}
     for name, tensor in content.items():
         if isinstance(tensor, _Tensor):
@@ -93,6 +118,8 @@ def _read_pickled(path: Path) -> dict[str, np.ndarray]:
             strides = [size * stride for stride in tensor.strides]
             # Unlike `as_strided`, this refuses a view that leaves its buffer.
             arrays[name] = np.ndarray(tensor.shape, dtype, storages[key], size * tensor.offset, strides)
+    if sum(array.nbytes for array in arrays.values()) > MAX_BYTES:
+        raise ValueError("its views repeat too much")
     return arrays
 
 

@@ -62,6 +62,8 @@ def load(
     weights = torch_names.convert(
         tensors, torch_names.RELEASED[architecture], shapes, f"{path} is no {architecture}"
     )
+    if any(name.endswith("/var") and array.min() < 0 for name, array in weights.items()):
+        raise UserError(f"{path} is damaged: a batch norm has a negative variance. Download it again.")
     if indoors:  # These predict metres, and ours a fraction of the range.
         for name in ("params/head/norm/scale", "params/head/norm/bias"):
             weights[name] /= _INDOOR_RANGE_M
