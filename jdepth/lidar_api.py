@@ -13,7 +13,7 @@ from jdepth.distill_settings import Settings
 from jdepth.distillation.stream import Outcome, Stream
 from jdepth.errors import UserError
 from jdepth.geometry import lidar, rigid
-from jdepth.runtime import exported, model_folder
+from jdepth.runtime import exported, model_folder, output_folder
 from jdepth.runtime.predictor import BasePredictor
 from jdepth.types import Camera
 
@@ -97,7 +97,7 @@ class LidarPredictor:
     def save(self, folder: str | Path) -> None:
         """Teaches a camera-only model on the frames seen so far, and writes it as a new model folder."""
         folder = Path(folder).expanduser()
-        check_free(folder)
+        output_folder.check_free(folder)
         from jdepth.stages import teach
 
         log.info("Teaching a camera-only model on %d frames.", len(self.stream.lessons))
@@ -113,11 +113,6 @@ class LidarPredictor:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def check_free(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} exists already. Name a new folder for the model.")
 
 
 def _rows(values: np.ndarray, meaning: str) -> np.ndarray:

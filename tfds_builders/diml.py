@@ -1,8 +1,6 @@
 """The indoor sample set of DIML/CVL RGB-D as a TFDS data set."""
 
-import numpy as np
-
-from jdepth.data import diml, rgbd
+from jdepth.data import diml
 from jdepth.tfds_builders.indoor import IndoorBuilder
 
 
@@ -15,8 +13,4 @@ class JdepthDiml(IndoorBuilder):
     HOMEPAGE = "https://dimlrgbd.github.io/"
 
     _split = staticmethod(diml.split)
-    _camera = staticmethod(diml.camera)
-
-    @staticmethod
-    def _read(frame: rgbd.Frame) -> tuple[bytes, np.ndarray]:
-        return rgbd.read_pair(frame, rgbd.MILLIMETRES)
+    _read = staticmethod(diml.read)

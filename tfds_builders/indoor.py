@@ -1,25 +1,19 @@
 """What the two indoor data sets share: a colour image, and depth in millimetres."""
 
-import abc
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from jdepth.data import rgbd
+from jdepth.tfds_builders import encoding
 from jdepth.tfds_builders.local import LocalBuilder, Record
 from jdepth.types import Camera, Sample
 
 
 class IndoorBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-arg]
-    @staticmethod
-    @abc.abstractmethod
-    def _read(frame: Any) -> tuple[bytes, np.ndarray]:
-        """The encoded colour image, and metres."""
-
-    @staticmethod
-    @abc.abstractmethod
-    def _camera(height: int, width: int) -> Camera: ...
+    _read: ClassVar[Callable[[Any], Sample]]
 
     def _features(self) -> dict[str, Any]:
         return {
@@ -30,12 +24,13 @@ class IndoorBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-
         }
 
     def _record(self, frame: rgbd.Frame) -> Record:
-        colour, depth = self._read(frame)
+        sample = type(self)._read(frame)
+        assert sample.depth is not None
         return {
             "name": frame.name,
-            "image": colour,
-            "intrinsics": self._camera(*depth.shape).matrix.astype(np.float32),
-            "depth_mm": rgbd.encode_millimetres(depth),
+            "image": encoding.colour(frame.image, sample.image),
+            "intrinsics": sample.camera.matrix.astype(np.float32),
+            "depth_mm": encoding.png(np.rint(sample.depth * rgbd.MILLIMETRES).astype(np.uint16)),
         }
 
     @staticmethod

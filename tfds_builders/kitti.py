@@ -1,14 +1,12 @@
 """KITTI raw as a TFDS data set."""
 
-import functools
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
 
-from jdepth.data import faults, kitti, rgbd
-from jdepth.errors import UserError
-from jdepth.geometry import lidar
+from jdepth.data import kitti
+from jdepth.tfds_builders import encoding
 from jdepth.tfds_builders.local import LocalBuilder, Record
 from jdepth.types import Camera, Sample
 
@@ -20,10 +18,6 @@ class JdepthKitti(LocalBuilder):
 
     _split = staticmethod(kitti.split)
 
-    @functools.cached_property
-    def _read_calibration(self) -> Any:
-        return functools.cache(kitti.read_calibration)
-
     def _features(self) -> dict[str, Any]:
         return {
             "name": tfds.features.Text(),
@@ -34,21 +28,12 @@ class JdepthKitti(LocalBuilder):
         }
 
     def _record(self, frame: kitti.Frame) -> Record:
-        (intrinsics, projection, size_hw), (image, found_hw), scan = faults.read_all(
-            lambda: self._read_calibration(frame.calibration, frame.camera),
-            lambda: rgbd.read_colour(frame.image),
-            lambda: kitti.read_scan(frame.scan) if frame.scan else np.empty((0, 3)),
-        )
-        if found_hw != size_hw:
-            raise UserError(
-                f"{frame.image} is {found_hw[1]}×{found_hw[0]}, but its calibration is for "
-                f"{size_hw[1]}×{size_hw[0]}. Use the synced+rectified images at their own size."
-            )
+        sample = kitti.read(frame)
         return {
             "name": frame.name,
-            "image": image,
-            "intrinsics": intrinsics.astype(np.float32),
-            "points": lidar.project(scan, projection, *size_hw),
+            "image": encoding.colour(frame.image, sample.image),
+            "intrinsics": sample.camera.matrix.astype(np.float32),
+            "points": np.empty((0, 3), np.float32) if sample.points is None else sample.points,
         }
 
     @staticmethod

@@ -1,27 +1,27 @@
 """What the builders share: they read a folder on this machine and need neither TensorFlow nor a network."""
 
 import abc
+import contextlib
 import functools
 import itertools
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import filelock
 import tensorflow_datasets as tfds
+from array_record.python.array_record_module import ArrayRecordWriter
 from tqdm import tqdm
 
 from jdepth import files
-from jdepth.data import faults, splits
+from jdepth.data import faults, parallel, splits
 from jdepth.errors import UserError
 from jdepth.types import Sample
 
 _SHARD_FRAMES = 128  # TFDS holds a whole shard in memory while it writes.
-_THREADS = min(8, os.cpu_count() or 1)
 
 Record = dict[str, Any]
 
@@ -31,6 +31,16 @@ log = logging.getLogger(__name__)
 class _OfflineInfo(tfds.core.DatasetInfo):
     def initialize_from_bucket(self) -> None:
         """TFDS would look our name up in its public bucket, and wait for a board that has no network."""
+
+
+class _Uncompressed(tfds.core.writer.ExampleWriter):
+    """The images are compressed already. TFDS's Brotli would only slow writing and every read."""
+
+    def write(self, path: Any, examples: Iterable[tuple[Any, bytes]]) -> None:
+        writer = ArrayRecordWriter(os.fspath(path), "group_size:1,uncompressed")
+        with contextlib.closing(writer):
+            for _, serialised in examples:
+                writer.write(serialised)
 
 
 class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -107,6 +117,12 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
         options.setdefault("download_config", tfds.download.DownloadConfig(try_download_gcs=False))
         super().download_and_prepare(**options)
 
+    def _example_writer(self) -> Any:
+        file_format = self.info.file_format
+        return (
+            _Uncompressed(file_format) if file_format.value == "array_record" else super()._example_writer()
+        )
+
     def _log_download_bytes(self) -> None:
         """Nothing is downloaded, and standard output may be carrying JSON."""
 
@@ -146,12 +162,7 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
 
     def _attempts(self, frames: Sequence[splits.Frame]) -> Iterator[tuple[Record, tuple[str, ...]]]:
         """Each frame's record or faults. Decoding, which is most of the work, runs on several cores."""
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for start in range(0, len(frames), _SHARD_FRAMES):
-                reads = (
-                    functools.partial(self._record, one) for one in frames[start : start + _SHARD_FRAMES]
-                )
-                yield from pool.map(faults.attempt, reads)
+        return parallel.in_order(faults.attempt, (functools.partial(self._record, one) for one in frames))
 
     def _refuse(self, found: tuple[str, ...], written: int) -> None:
         rest = [*itertools.chain(*self._frames.values()), *self._other_frames][written + 1 :]

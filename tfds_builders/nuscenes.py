@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from jdepth.data import faults, nuscenes, rgbd, scans
+from jdepth.data import nuscenes
+from jdepth.tfds_builders import encoding
 from jdepth.tfds_builders.local import LocalBuilder, Record
 from jdepth.types import Camera, Sample
 
@@ -32,21 +33,14 @@ class JdepthNuscenes(LocalBuilder):
         }
 
     def _record(self, frame: nuscenes.Frame) -> Record:
-        (image, size_hw), _ = faults.read_all(
-            lambda: rgbd.read_colour(frame.image.file),
-            lambda: scans.read_bin(frame.sweeps[0].file, "nuscenes"),
-        )
-        camera = nuscenes.camera_of(frame, *size_hw)
-        (points, rings), (boxes, classes) = (
-            nuscenes.read_points(frame, camera),
-            nuscenes.read_boxes(frame, camera),
-        )
+        sample, rings = nuscenes.read_with_rings(frame)
+        boxes, classes = nuscenes.read_boxes(frame, sample.camera)
         return {
             "name": frame.name,
             "description": frame.description,
-            "image": image,
-            "intrinsics": camera.matrix.astype(np.float32),
-            "points": points,
+            "image": encoding.colour(frame.image.file, sample.image),
+            "intrinsics": sample.camera.matrix.astype(np.float32),
+            "points": sample.points,
             "rings": rings,
             "boxes": boxes,
             "classes": " ".join(classes),

@@ -11,4 +11,3 @@ class JdepthNyu(IndoorBuilder):
 
     _split = staticmethod(nyu.split)
     _read = staticmethod(nyu.read)
-    _camera = staticmethod(nyu.CAMERA.resized)

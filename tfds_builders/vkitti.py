@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from jdepth.data import rgbd, vkitti
+from jdepth.tfds_builders import encoding
 from jdepth.tfds_builders.local import LocalBuilder, Record
 from jdepth.types import Sample
 
@@ -25,7 +26,7 @@ class JdepthVkitti(LocalBuilder):
         }
 
     def _record(self, frame: rgbd.Frame) -> Record:
-        image, _ = rgbd.read_pair(frame, vkitti.CENTIMETRES)
+        image = encoding.colour(frame.image, vkitti.read(frame).image)
         return {"name": frame.name, "image": image, "depth_cm": frame.depth.read_bytes()}
 
     @staticmethod

@@ -7,26 +7,30 @@ from pathlib import Path
 
 import jdepth
 from jdepth.cli import backend_options, input_options, lidar_options
-from jdepth.data.calibration import NO_CALIBRATION
 from jdepth.data.ranging import open_ranging
-from jdepth.data.recording import open_recording
 from jdepth.distill_settings import MODES
 from jdepth.errors import UserError
-from jdepth.runtime import exported, output_folder, outputs
-from jdepth.runtime.batch_prediction import predict_recording
+from jdepth.geometry.smoothing import DEFAULT_MEMORY, Smoother
+from jdepth.runtime import output_folder, outputs
+from jdepth.runtime.batch_prediction import estimates_of, write_estimates
 
 _log = logging.getLogger(__name__)
 _FORMATS = ",".join(outputs.FORMATS)
 
 
 def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a model, run or export folder, or a bundled name")
-    parser.add_argument("input", metavar="INPUT", type=Path, help="an image, a folder, a video or a ROS bag")
+    input_options.add_model_and_input(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
-    input_options.add_camera(parser)
-    input_options.add_topic(parser)
     parser.add_argument(
         "--format", type=_formats, default="npy,preview", help=f"any of {_FORMATS} (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--smooth",
+        type=float,
+        nargs="?",
+        const=DEFAULT_MEMORY,
+        metavar="MEMORY",
+        help="steady a video's depth; the weight of earlier frames is %(const)s unless you give another",
     )
     backend_options.add(parser)
     group = lidar_options.add(parser)
@@ -37,17 +41,17 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     args, overrides = _parse(parser, argv)
 
     # Loading a model takes seconds, so mistakes in the input and the output are reported first.
-    recording = open_recording(args.input, args.camera, args.topic)
-    if recording.camera_origin.startswith(NO_CALIBRATION) and (own := exported.camera_file(args.model)):
-        recording = open_recording(args.input, own, args.topic)
+    recording = input_options.recording(args)
     output_folder.earlier_output(args.out, args.input)
     next(recording.frames([0]))
     returns = lidar_options.given(args)
     ranging = open_ranging(recording, returns) if returns else None
     if not ranging and (args.mode or args.save_model or args.depth_scale or overrides):
         raise UserError("--mode, --save-model, --depth-scale and --spec need --sparse-depth or --lidar.")
-    if recording.camera_origin != NO_CALIBRATION:  # The predictor says what it assumes then.
-        _log.info("Camera: %s.", recording.camera_origin)
+    if ranging and args.smooth:
+        raise UserError("--smooth would move depth away from the LiDAR's returns. Leave it out.")
+    smoother = Smoother(args.smooth) if args.smooth else None
+    recording.announce()
     if ranging:
         from jdepth.cli import predict_lidar
 
@@ -55,9 +59,13 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         predict_lidar.run(args, overrides, recording, ranging)
     else:
         predictor = jdepth.load(args.model, **backend_options.given(args))
-        predict_recording(predictor, args.model, recording, args.out, args.format)
+        estimates = estimates_of(predictor, recording, smoother)
+        about = {"smoothing": args.smooth} if smoother else {}
+        write_estimates(estimates, predictor.card, args.model, recording, args.out, args.format, about)
     count = f"{len(recording):,} frame{'s' * (len(recording) > 1)}"
-    _log.info("Wrote %s for %s to %s.", ", ".join(args.format), count, args.out)
+    _log.info(
+        "Wrote %s for %s to %s. Its prediction.json gives the units.", ", ".join(args.format), count, args.out
+    )
 
 
 def _parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:

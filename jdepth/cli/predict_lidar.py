@@ -12,6 +12,7 @@ from jdepth.data.ranging import Ranging
 from jdepth.data.recording import Frame, Recording
 from jdepth.distillation.readings import Reading
 from jdepth.errors import UserError
+from jdepth.runtime import output_folder
 from jdepth.runtime.batch_prediction import Estimate, read_ahead, write_estimates
 
 _SCENE_GAP_S = 5.0
@@ -21,7 +22,9 @@ log = logging.getLogger(__name__)
 
 def run(args: argparse.Namespace, overrides: dict[str, str], recording: Recording, ranging: Ranging) -> None:
     if args.save_model:
-        lidar_api.check_free(args.save_model)
+        output_folder.check_free(args.save_model)
+        if args.out.resolve().is_relative_to(args.save_model.resolve()):
+            raise UserError(f"{args.save_model} would hold the depth too. Name another folder for the model.")
     settings = _settings(overrides) | ({"mode": args.mode} if args.mode else {})
     unaided = 0
     with lidar_api.LidarPredictor(args.model, **backend_options.given(args), **settings) as predictor:

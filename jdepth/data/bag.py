@@ -27,9 +27,7 @@ _SPEED_TYPES = (  # The most trusted first.
     "geometry_msgs/msg/TwistWithCovarianceStamped",
     "geometry_msgs/msg/TwistStamped",
 )
-_COMMAND_TOPIC = re.compile(
-    r"cmd|command|setpoint|target|desired", re.IGNORECASE
-)  # Wishes, not measurements.
+_COMMAND_TOPIC = re.compile(r"(?i)cmd|command|setpoint|target|desired")  # Wishes, not measurements.
 _MAX_SPEED_GAP_S = 0.5
 _MAX_LATENCY_S = 1.0  # Two sensors whose stamps lag the recorder more differently have different clocks.
 
@@ -224,9 +222,8 @@ class Bag(Recording):
                     readings.append((recorded_s, math.hypot(velocity.x, velocity.y, velocity.z)))
         table = np.array(readings).reshape(-1, 2)
         table = table[np.isfinite(table[:, 1])]
-        return np.ascontiguousarray(
-            (table if table[:, 1].any() else table[:0]).T
-        )  # Pose-only odometry leaves zeros.
+        moving = table[:, 1].any()  # Pose-only odometry leaves zeros.
+        return np.ascontiguousarray((table if moving else table[:0]).T)
 
     def _speed_at(self, time_s: float) -> float | None:
         after = int(np.searchsorted(self._speeds[0], time_s))

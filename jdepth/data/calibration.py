@@ -10,16 +10,13 @@ from jdepth.data import calibration_files, images
 from jdepth.data.calibration_files import Intrinsics
 from jdepth.errors import UserError
 from jdepth.geometry.framing import Size
-from jdepth.geometry.lens import Lens, Undistortion, undistortion
+from jdepth.geometry.lens import Lens, Undistortion, check_focal_length, undistortion
 from jdepth.geometry.orientation import UPRIGHT, Turn
 from jdepth.types import Camera
 
 NO_CALIBRATION = "no calibration"
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
-_PINHOLE_DEGREES, _FISHEYE_DEGREES = (2, 150), (20, 300)
-_MAX_CENTRE_OFFSET = (
-    0.15  # Of the image's side. Without a stated size, the centre is the only evidence of one.
-)
+_MAX_CENTRE_OFFSET = 0.15  # Of the side. Without a stated size, the centre is the only evidence of one.
 _LIKELY_NAME = re.compile(
     r"(?!.*(depth|velo|imu|pose|extrinsic))(.*(calib|intrinsic|cam)|(k|ost)$)", re.IGNORECASE
 )
@@ -66,14 +63,9 @@ class Calibration:
 
     def _check_plausible(self, lens: Lens, intrinsics: Intrinsics) -> None:
         camera, (fx, fy, cx, cy) = lens.camera, intrinsics.fx_fy_cx_cy
-        extent = max(camera.width / camera.fx, camera.height / camera.fy)
-        degrees = math.degrees(extent if lens.fisheye else 2 * math.atan(extent / 2))
-        least, most = _FISHEYE_DEGREES if lens.fisheye else _PINHOLE_DEGREES
-        if not (least <= degrees <= most and 1 / 4 < fx / fy < 4):
-            raise UserError(
-                f"{self.origin} has focal lengths {fx:g} and {fy:g}, for an implausible field of view of "
-                f"{degrees:.0f}°. They must be in pixels, not millimetres: mm × image width / sensor width."
-            )
+        check_focal_length(lens, self.origin)
+        if not 1 / 4 < fx / fy < 4:
+            raise UserError(f"{self.origin} has very unequal focal lengths, {fx:g} and {fy:g}. Check them.")
         if not (0 < camera.cx < camera.width - 1 and 0 < camera.cy < camera.height - 1):
             raise UserError(
                 f"{self.origin} puts the image centre, ({cx:g}, {cy:g}), outside the image. Calibrate again."
@@ -160,9 +152,8 @@ def _misfit(intrinsics: Intrinsics, size_hw: Size) -> float | None:
         return offset if offset <= _MAX_CENTRE_OFFSET else None
     if intrinsics.size_hw == size_hw:
         return 0
-    nearly_equal = (
-        abs(size_hw[1] / intrinsics.size_hw[1] - 1) < 0.03
-    )  # A crop or another camera: nobody scales by 2%.
+    # A size this close is a crop or another camera: nobody scales by 2%.
+    nearly_equal = abs(size_hw[1] / intrinsics.size_hw[1] - 1) < 0.03
     return 1 if same_shape(size_hw, intrinsics.size_hw) and not nearly_equal else None
 
 

@@ -1,6 +1,7 @@
 """Reading the intrinsics that a calibration file states, whichever tool wrote it."""
 
 import dataclasses
+import functools
 import re
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from jdepth import files
 from jdepth.errors import UserError
 
 MAX_BYTES = 1 << 20
-_MAX_COEFFICIENT = 1e9
+_MAX_NUMBER = 1e9
 _FORMATS = "Give ROS camera_info YAML, OpenCV YAML, KITTI calibration or a 3×3 matrix as text."
 _PINHOLE_MODELS = ("plumbbob", "rationalpolynomial", "rational", "radtan", "brownconrady", "pinhole", "none")
 _FISHEYE_MODELS = ("equidistant", "fisheye", "equi", "kannalabrandt")
@@ -21,6 +22,7 @@ _FISHEYE_MODELS = ("equidistant", "fisheye", "equi", "kannalabrandt")
 _MATRIX_KEYS = ("cameramatrix", "k", "intrinsicmatrix", "mtx")
 _KITTI_LINE = re.compile(r"^[ \t]*(P_rect_0\d|K_0\d|P2)[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _DISTORTION_LINE = re.compile(r"\s*(d|dist[\w ]*)[:=].*\d", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _YAML_KEY = re.compile(r"""(?:^|[{,])[ \t]*["']?([A-Za-z_][\w -]{0,40})["']?:""", re.MULTILINE)
 
 
@@ -92,7 +94,7 @@ def yaml_fields(text: str, path: Path) -> dict[str, Any]:
     try:
         # BaseLoader builds only strings, lists and dicts. `ros2 topic echo` writes many documents.
         fields = next(filter(None, yaml.load_all(text, yaml.BaseLoader)), None)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}," if mark else path
         raise UserError(
@@ -116,6 +118,8 @@ def numbers(value: Any, origin: str, name: str, count: int | None = None) -> np.
         raise UserError(
             f"{origin} needs {count or 'a list of'} finite numbers for {name}, with decimal points."
         )
+    if (np.abs(found) > _MAX_NUMBER).any():
+        raise UserError(f"{origin} has implausible numbers for {name}. Calibrate again.")
     return found
 
 
@@ -142,8 +146,6 @@ def _pinhole(values: np.ndarray, origin: str) -> tuple[float, float, float, floa
 
 def _distortion(coefficients: np.ndarray, model: str, origin: str) -> tuple[tuple[float, ...], bool]:
     count, name = len(coefficients), plain(model)
-    if (np.abs(coefficients) > _MAX_COEFFICIENT).any():
-        raise UserError(f"{origin} has implausible distortion coefficients. Calibrate again.")
     if name in _FISHEYE_MODELS:
         if count < 4 or coefficients[4:].any():
             raise UserError(f"{origin} has {count} distortion coefficients, but a fisheye has k1 to k4.")
@@ -168,6 +170,7 @@ def _distortion(coefficients: np.ndarray, model: str, origin: str) -> tuple[tupl
     return tuple(coefficients[:8].tolist()), False
 
 
+@functools.lru_cache(maxsize=16)  # A data set reads its calibration for every frame.
 def kitti_entries(text: str) -> dict[str, list[str]]:
     lines = (line.partition(":") for line in text.splitlines())
     return {name.strip().lower(): _cells(values) for name, _, values in lines}
@@ -196,7 +199,13 @@ def _kitti(text: str, origin: str, camera: int) -> list[Intrinsics]:
 
 
 def _cells(line: str) -> list[str]:
-    return re.findall(r"""[^\s,;|\[\]()"']+""", line.partition("#")[0].replace("−", "-"))
+    line = line.partition("#")[0].replace("−", "-")
+    if "." not in line:  # A comma is a decimal mark if something else separates the numbers.
+        line = re.sub(r'"(-?\d+),(\d+(?:e[-+]?\d+)?)"', r"\1.\2", line, flags=re.IGNORECASE)
+        parts = re.findall(r"[^\s;|]+", line)
+        if len(parts) > 2 and all(map(_DECIMAL_COMMA.fullmatch, parts)):
+            line = line.replace(",", ".")
+    return re.findall(r"""[^\s,;|\[\]()"']+""", line)
 
 
 def number_rows(text: str, origin: str, remedy: str) -> list[list[float]]:
@@ -221,5 +230,5 @@ def _bare_matrix(text: str, origin: str) -> Intrinsics:
         rows = [row[:3] for row in rows[:3]]
     elif lengths not in ([3, 3, 3], [9]):
         found = f"rows of {', '.join(map(str, lengths[:6]))} numbers" if rows else "no rows of numbers"
-        raise UserError(f"{origin} has {found}, not three rows of three with decimal points. {_FORMATS}")
+        raise UserError(f"{origin} has {found}, not three rows of three. {_FORMATS}")
     return Intrinsics("", _pinhole(numbers(rows, origin, "the camera matrix", 9), origin), None)

@@ -3,32 +3,19 @@
 import contextlib
 import dataclasses
 import functools
-import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from jdepth.data import (
-    depth_images,
-    diml,
-    folder,
-    images,
-    kitti,
-    layout,
-    nuscenes,
-    nyu,
-    ranging,
-    rgbd,
-    splits,
-    vkitti,
-)
+from jdepth.data import depth_images, faults, folder, kitti, layout, parallel, public, ranging
+from jdepth.data.extrinsics import KITTI_FILE
 from jdepth.data.recording import open_recording
+from jdepth.data.stills import Stills
 from jdepth.data.survey import Survey
 from jdepth.errors import UserError
-from jdepth.geometry import lidar
 from jdepth.types import Camera, Sample
 
 MAX_FRAMES_READ = 1000
@@ -56,19 +43,16 @@ def check(path: Path, options: Options) -> Findings:
     depth_images.check_scale(options.depth_scale)
     survey = Survey()
     warnings: list[str] = []
-    drives = kitti.find_drives(path)
-    # A drive without KITTI's calibration files is still a recording.
-    is_kitti = any(drive != path or (drive.parent / "calib_velo_to_cam.txt").is_file() for drive in drives)
+    name = public.name_of(path)
+    # A drive without KITTI's calibration files, or with the user's own, is still a recording.
+    if kitti.find_drives(path) == [path] and (
+        options.camera_file or not (path.parent / KITTI_FILE).is_file()
+    ):
+        name = None
     if options.returns:
         facts = _with_lidar(path, options, options.returns, survey)
-    elif nuscenes.is_present(path):
-        facts = _nuscenes(path, options, survey)
-    elif is_kitti and not (options.camera_file and drives == [path]):
-        facts = _kitti(path, options, survey)
-    elif (is_nyu := nyu.is_present(path)) or diml.is_present(path):
-        facts = _indoors(path, is_nyu, options, survey)
-    elif vkitti.is_present(path):
-        facts = _vkitti(path, options, survey)
+    elif name:
+        facts = _public(path, public.SETS[name], options, survey)
     elif not options.topic and folder.has_depth_images(path):
         facts = _labelled(path, options, survey, warnings)
     else:
@@ -77,21 +61,20 @@ def check(path: Path, options: Options) -> Findings:
             warnings.append(f"No depth images were found, so the depth scale was not used. {folder.HELP}")
     if not facts["calibrated"]:
         warnings.append("The camera is unknown, so metres may be off by a constant factor. Give --camera.")
-    faults = {"warnings": warnings + survey.warnings(), "problems": survey.problems}
-    return Findings({"path": str(path), **facts, **survey.facts(), **faults}, survey.example)
+    found = {"warnings": warnings + survey.warnings(), "problems": list(dict.fromkeys(survey.problems))}
+    return Findings({"path": str(path), **facts, **survey.facts(), **found}, survey.example)
 
 
 def _recording(path: Path, options: Options, survey: Survey) -> dict[str, Any]:
     recording = open_recording(path, options.camera_file, options.topic)
-    chosen = _spread_out(len(recording), options)
-    # A folder's files fail one by one. A video or a bag is read once, as far as it goes.
-    passes = [[index] for index in chosen] if recording.kind == "folder" else [chosen]
-    with _progress(total=len(chosen)) as bar:
-        for indices in passes:
-            with _noting(survey):
-                for frame in recording.frames(indices):
-                    survey.add_frame(frame)
-                    bar.update()
+    survey.notes += recording.notes
+    if isinstance(recording, Stills):
+        _read_each(recording.frame, len(recording), options, survey, survey.add_frame)
+    else:  # A video or a bag is read once, as far as it goes.
+        chosen = _spread_out(len(recording), options)
+        with _noting(survey):
+            for frame in _progress(recording.frames(chosen), len(chosen)):
+                survey.add_frame(frame)
     topics = {name: value for name in ("topic", "speed_topic") if (value := getattr(recording, name, None))}
     return _basics(recording.kind, len(recording), recording.camera_origin, recording.calibrated) | topics
 
@@ -108,19 +91,20 @@ def _with_lidar(path: Path, options: Options, returns: ranging.Options, survey: 
     return facts | {"lidar_origin": source.origin}
 
 
-def _nuscenes(root: Path, options: Options, survey: Survey) -> dict[str, Any]:
-    _refuse_options(root, "nuScenes", options)
-    split = nuscenes.split(root, cameras=("all",))
-    frames = split.train + split.test
-    for index in _progress(_spread_out(len(frames), options)):
-        frame = frames[index]
-        with _noting(survey):
-            image = images.read_image(frame.image.file)
-            camera = nuscenes.camera_of(frame, *image.shape[:2])
-            survey.add_sample(
-                Sample(frame.name, image, camera, points=nuscenes.read_points(frame, camera)[0])
-            )
-    return _data_set("nuScenes", frames, split, "its calibrated_sensor table")
+def _public(root: Path, known: public.PublicSet, options: Options, survey: Survey) -> dict[str, Any]:
+    if options.camera_file or options.topic or options.depth_scale:
+        raise UserError(
+            f"{root} is {known.title}, whose camera and unit are known. Leave out the options for them."
+        )
+    cameras = {"cameras": ("all",)} if "cameras" in known.options else {}
+    whole, split = (known.split(root, hold_out=hold_out, **cameras) for hold_out in (False, True))
+    frames = whole.train + whole.test
+    _read_each(lambda index: known.read(frames[index]), len(frames), options, survey, survey.add_sample)
+    return _basics(known.title, len(frames), known.camera_origin, True) | {
+        "recordings": len({frame.recording for frame in frames}),
+        "labelled_frames": sum(frame.labelled for frame in frames),
+        "split": {"train": len(split.train), "test": len(split.test), "rule": split.rule},
+    }
 
 
 def _labelled(path: Path, options: Options, survey: Survey, warnings: list[str]) -> dict[str, Any]:
@@ -138,13 +122,10 @@ def _labelled(path: Path, options: Options, survey: Survey, warnings: list[str])
         return _recording(path, options, survey)
     except UserError as error:
         survey.problems.append(str(error))
-        facts = _recording(path, options, survey)
-        survey.problems = list(dict.fromkeys(survey.problems))
-        return facts
+        return _recording(path, options, survey)
 
-    for index in _progress(_spread_out(len(samples), options)):
-        with _noting(survey):
-            survey.add_sample(samples[index], samples.calibrated)
+    add = functools.partial(survey.add_sample, calibrated=samples.calibrated)
+    _read_each(samples.__getitem__, len(samples), options, survey, add)
     if samples.unpaired:
         warnings.append(f"Images without depth: {len(samples.unpaired):,}, such as {samples.unpaired[0]}.")
     if survey.example and (
@@ -174,76 +155,19 @@ def _under_each_scale(code: float) -> str:
     return ", ".join(f"{code / scale:.3g} m at {scale}" for scale in depth_images.COMMON_SCALES)
 
 
-def _kitti(root: Path, options: Options, survey: Survey) -> dict[str, Any]:
-    _refuse_options(root, "KITTI", options)
-    frames = [frame for frame in kitti.find_frames(root).values() if frame.camera == 2]
-    read_calibration = functools.cache(kitti.read_calibration)
-    for index in _progress(_spread_out(len(frames), options)):
-        frame = frames[index]
-        with _noting(survey):
-            intrinsics, projection, size_hw = read_calibration(frame.calibration)
-            image = images.read_image(frame.image)
-            if image.shape[:2] != size_hw:
-                raise UserError(f"{frame.image} is not {size_hw[1]}×{size_hw[0]}, as its calibration says.")
-            points = lidar.project(kitti.read_scan(frame.scan), projection, *size_hw) if frame.scan else None
-            survey.add_sample(
-                Sample(frame.name, image, Camera.from_matrix(intrinsics, *size_hw), points=points)
-            )
-    return _data_set(
-        "KITTI raw",
-        frames,
-        splits.withhold(frames, "drives"),
-        "P_rect_02 in each date's calib_cam_to_cam.txt",
-    )
-
-
-def _vkitti(root: Path, options: Options, survey: Survey) -> dict[str, Any]:
-    _refuse_options(root, "Virtual KITTI", options)
-    frames = vkitti.find_frames(root)
-    for index in _progress(_spread_out(len(frames), options)):
-        frame = frames[index]
-        with _noting(survey):
-            image, (depth, _) = images.read_image(frame.image), depth_images.read_depth(frame.depth, 100)
-            if depth.shape != image.shape[:2]:
-                raise UserError(f"{frame.depth} is not of the same size as {frame.image}.")
-            survey.add_sample(Sample(frame.name, image, vkitti.CAMERA.resized(*depth.shape), depth))
-    return _data_set(
-        "Virtual KITTI", frames, splits.withhold(frames, "scenes"), "the data set's published intrinsics"
-    )
-
-
-def _indoors(root: Path, is_nyu: bool, options: Options, survey: Survey) -> dict[str, Any]:
-    kind, camera = ("NYU Depth v2", nyu.CAMERA.resized) if is_nyu else ("DIML/CVL", diml.camera)
-    _refuse_options(root, kind, options)
-    split: splits.Split[Any] = nyu.split(root) if is_nyu else diml.split(root)
-    frames = split.train + split.test
-    for index in _progress(_spread_out(len(frames), options)):
-        frame = frames[index]
-        with _noting(survey):
-            colour, depth = nyu.read(frame) if is_nyu else rgbd.read_pair(frame, rgbd.MILLIMETRES)
-            image = images.read_photo(io.BytesIO(colour)).image
-            survey.add_sample(Sample(frame.name, image, camera(*depth.shape), depth))
-    origin = "NYU's published intrinsics" if is_nyu else "NYU's vertical angle, as DIML has no calibration"
-    return _data_set(kind, frames, split, origin)
-
-
-def _data_set(
-    kind: str, frames: Sequence[splits.Frame], split: splits.Split[Any], camera_origin: str
-) -> dict[str, Any]:
-    return _basics(kind, len(frames), camera_origin, True) | {
-        "recordings": len({frame.recording for frame in frames}),
-        "labelled_frames": sum(frame.labelled for frame in frames),
-        "split": {"train": len(split.train), "test": len(split.test), "rule": split.rule},
-    }
+def _read_each(
+    read: Callable[[int], Any], count: int, options: Options, survey: Survey, add: Callable[[Any], None]
+) -> None:
+    """For frames in files of their own, which fail one by one."""
+    reads = [functools.partial(read, index) for index in _spread_out(count, options)]
+    for frame, problems in _progress(parallel.in_order(faults.attempt, reads), len(reads)):
+        survey.problems += problems
+        if not problems:
+            add(frame)
 
 
 def _basics(kind: str, frames: int, camera_origin: str, calibrated: bool) -> dict[str, Any]:
     return {"kind": kind, "frames": frames, "calibrated": calibrated, "camera_origin": camera_origin}
-
-
-def _refuse_options(root: Path, kind: str, options: Options) -> None:
-    if options.camera_file or options.topic or options.depth_scale:
-        raise UserError(f"{root} is {kind}, whose camera and unit are known. Leave out the options for them.")
 
 
 def _spread_out(count: int, options: Options) -> list[int]:
@@ -251,8 +175,8 @@ def _spread_out(count: int, options: Options) -> list[int]:
     return np.linspace(0, count - 1, most).round().astype(int).tolist()
 
 
-def _progress(indices: Iterable[Any] | None = None, total: int | None = None) -> Any:
-    return tqdm(indices, desc="check", total=total, unit="frame", disable=None, leave=False)
+def _progress(frames: Iterable[Any], total: int) -> Any:
+    return tqdm(frames, desc="check", total=total, unit="frame", disable=None, leave=False)
 
 
 @contextlib.contextmanager

@@ -4,9 +4,8 @@ import math
 from pathlib import Path
 
 import numpy as np
-from PIL import ImageOps
 
-from jdepth.data import calibration, images
+from jdepth.data import arrays, calibration, images
 from jdepth.errors import UserError
 from jdepth.geometry.orientation import UPRIGHT, Turn
 
@@ -30,12 +29,12 @@ def read_depth(path: Path, depth_scale: float | None) -> tuple[np.ndarray, bool]
     if values.dtype.kind == "f":
         if depth_scale not in (None, 1):
             raise UserError(f"{path} holds floats, which are read as metres. Leave the depth scale out.")
-        return np.where(np.isfinite(values) & (values > 0), values, 0).astype(np.float32), turned
+        readings = (values > 0) & (values <= np.finfo(np.float32).max)
+        return np.where(readings, values, 0).astype(np.float32), turned
     if depth_scale is None:
         raise UnknownUnitError(f"{path} does not state its unit. Give --depth-scale {_SCALE_HELP}.")
-    metres = values.astype(np.float32)
+    metres = np.divide(values, np.float32(depth_scale), dtype=np.float32)
     metres[(values < 0) | (values == _NO_READING)] = 0
-    metres /= np.float32(depth_scale)
     return metres, turned
 
 
@@ -59,18 +58,12 @@ def _read_image(path: Path) -> tuple[np.ndarray, bool]:
     with images.opened(path) as image:
         if image.mode != "F" and not image.mode.startswith("I"):
             raise _not_metric(path)
-        turned = images.exif_turn(image) != UPRIGHT
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(image), turned
+        values, turn = images.upright_pixels(image)
+    return values, turn != UPRIGHT
 
 
 def _read_array(path: Path) -> np.ndarray:
-    try:
-        values = np.lib.format.open_memmap(path, "r").squeeze()  # Reads only the header; never unpickles.
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"Cannot read {path} as an array of numbers ({error}). Save it with numpy.save."
-        ) from None
+    values = arrays.open_npy(path).squeeze()
     if values.ndim != 2 or not 0 < values.size <= images.MAX_PIXELS:
         raise UserError(
             f"{path} has the shape {values.shape}. Depth is [H, W], up to {images.MAX_PIXELS:,} pixels."

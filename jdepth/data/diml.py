@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jdepth.data import faults, images, nyu, rgbd, splits
 from jdepth.errors import UserError
-from jdepth.types import Camera
+from jdepth.types import Camera, Sample
 
 HELP = (
     "Get the indoor sample data, both train and test, from https://dimlrgbd.github.io/; expected "
@@ -47,10 +47,14 @@ def split(root: Path, hold_out: bool = True) -> splits.Split[rgbd.Frame]:
     return splits.Split(train, test, f"train and test folders ({len(test)} {size.upper()} test frames)")
 
 
-def camera(height: int, width: int) -> Camera:
+def read(frame: rgbd.Frame) -> Sample:
     """The frames come with no calibration. NYU's vertical angle leaves a model's metres as they are."""
+    image, depth = rgbd.read_pair(frame, rgbd.MILLIMETRES)
+    height, width = depth.shape
     focal = nyu.CAMERA.fy * height / nyu.CAMERA.height
-    return Camera(focal, focal, (width - 1) / 2, (height - 1) / 2, height, width)
+    return Sample(
+        frame.name, image, Camera(focal, focal, (width - 1) / 2, (height - 1) / 2, height, width), depth
+    )
 
 
 def _folders(root: Path, side: str, size: str) -> list[Path]:

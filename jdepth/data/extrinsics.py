@@ -42,7 +42,9 @@ def read(path: Path, camera_file: Path | None = None, kitti_camera: int = 2, raw
         transform = _from_fields(parsing.yaml_fields(text, path), str(path))
     else:
         rows = parsing.number_rows(text, str(path), _FORMATS)
-        transform = _from_numbers(np.array([number for row in rows for number in row]), str(path))
+        if (lengths := [len(row) for row in rows]) not in ([4] * 3, [4] * 4, [12], [16], [1] * 12, [1] * 16):
+            raise UserError(f"{path} has {sum(lengths)} numbers in {len(lengths)} rows. {_FORMATS}")
+        transform = _from_numbers(parsing.numbers(rows, str(path), "the matrix"), str(path))
     if not rigid.is_rigid(transform):
         cause = (
             "It looks transposed."
@@ -71,7 +73,7 @@ def _from_fields(fields: dict[str, Any], origin: str) -> np.ndarray:
         if len(rotation) == 9:
             return rigid.from_parts(rotation.reshape(3, 3), translation)
         named = _listed(fields["rotation"], "xyzw") is not fields["rotation"]
-        if not named or abs(np.linalg.norm(rotation) - 1) > 0.02:
+        if not named or len(rotation) != 4 or abs(np.linalg.norm(rotation) - 1) > 0.02:
             raise UserError(
                 f"{origin} needs a rotation of 9 numbers, or a unit quaternion with its parts named, as in "
                 "'rotation: {x: 0, y: 0, z: 0, w: 1}'. Tools disagree about their order."

@@ -2,13 +2,16 @@
 
 import dataclasses
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from jdepth import files
-from jdepth.data import faults, images, splits
+from jdepth.data import calibration_files, faults, images, scans, splits
 from jdepth.errors import UserError
+from jdepth.geometry import lidar
+from jdepth.types import Camera, Sample
 
 HELP = (
     "Get the synced+rectified drives and their calibration from "
@@ -24,9 +27,8 @@ EIGEN_HELP = (
 EIGEN_RULE = "Eigen's 697 test frames, with training frames from a list of other drives"
 _EIGEN_TEST_DIGEST = "4820de8dd497b08e"  # Of the list's sorted keys.
 _LEFT, _RIGHT = 2, 3
-_MAX_CALIBRATION_BYTES = 1 << 20
 _MAX_LIST_BYTES = 64 << 20
-_MAX_SCAN_BYTES = 64 << 20
+_MAX_LIST_ROWS = 1_000_000
 
 _DRIVE = r"(?P<drive>\d{4}_\d\d_\d\d_drive_\d{4}_sync)"
 # monodepth and BTS lists start with an image's path; monodepth2 gives drive, frame and side.
@@ -100,7 +102,10 @@ def split(
 def read_list(path: Path) -> list[Key]:
     """Reads a split list in the spelling of monodepth, monodepth2 or BTS. Repeats count once."""
     keys: dict[Key, None] = {}
-    for line_number, text in enumerate(files.read_text(path, _MAX_LIST_BYTES).splitlines(), 1):
+    lines = files.read_text(path, _MAX_LIST_BYTES).split("\n", _MAX_LIST_ROWS)
+    if len(lines) > _MAX_LIST_ROWS:
+        raise UserError(f"{path} has {_MAX_LIST_ROWS:,} rows or more, and KITTI has far fewer frames.")
+    for line_number, text in enumerate(lines, 1):
         line = text.lower().replace("\\", "/").replace('"', " ").strip(" \t,;")
         if not line or line.startswith("#"):
             continue
@@ -116,20 +121,36 @@ def read_list(path: Path) -> list[Key]:
     return list(keys)
 
 
+def read(frame: Frame) -> Sample:
+    """With its LiDAR points, if it has a scan."""
+    (intrinsics, projection, size_hw), image, scan = faults.read_all(
+        lambda: read_calibration(frame.calibration, frame.camera),
+        lambda: images.read_image(frame.image),
+        lambda: read_scan(frame.scan) if frame.scan else None,
+    )
+    if image.shape[:2] != size_hw:
+        raise UserError(
+            f"{frame.image} is {image.shape[1]}×{image.shape[0]}, but its calibration is for "
+            f"{size_hw[1]}×{size_hw[0]}. Use the synced+rectified images at their own size."
+        )
+    points = None if scan is None else lidar.project(scan, projection, *size_hw)
+    return Sample(frame.name, image, Camera.from_matrix(intrinsics, *size_hw), points=points)
+
+
 def read_calibration(folder: Path, camera: int = _LEFT) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
     """The rectified camera's 3×3 intrinsics, 3×4 projection of LiDAR points, and image height and width."""
-    cameras, lidar = _calibration_files(folder)
-    projection = _matrix(cameras, f"P_rect_0{camera}", 3, 4)
-    width, height = _matrix(cameras, f"S_rect_0{camera}", 1, 2)[0]
-    lidar_to_camera = np.hstack([_matrix(lidar, "R", 3, 3), _matrix(lidar, "T", 3, 1)])
-    rectified = np.vstack([_matrix(cameras, "R_rect_00", 3, 3) @ lidar_to_camera, [0, 0, 0, 1]])
+    cameras, mount = map(_matrices, _calibration_files(folder))
+    projection = cameras(f"P_rect_0{camera}", 3, 4)
+    width, height = cameras(f"S_rect_0{camera}", 1, 2)[0]
+    lidar_to_camera = np.hstack([mount("R", 3, 3), mount("T", 3, 1)])
+    rectified = np.vstack([cameras("R_rect_00", 3, 3) @ lidar_to_camera, [0, 0, 0, 1]])
     return projection[:, :3], projection @ rectified, (round(height), round(width))
 
 
 def read_scan(path: Path) -> np.ndarray:
     """[N, 3] metres: forward, left, up."""
     size = path.stat().st_size
-    if size == 0 or size % 16 or size > _MAX_SCAN_BYTES:
+    if size == 0 or size % 16 or size > 16 * scans.MAX_POINTS:
         raise UserError(
             f"{path} is not a KITTI scan: {size:,} bytes, at four floats a point. Replace or remove it."
         )
@@ -140,15 +161,17 @@ def _calibration_files(folder: Path) -> tuple[Path, Path]:
     return folder / "calib_cam_to_cam.txt", folder / "calib_velo_to_cam.txt"
 
 
-def _matrix(path: Path, key: str, rows: int, columns: int) -> np.ndarray:
-    lines = (line.partition(":") for line in files.read_text(path, _MAX_CALIBRATION_BYTES).splitlines())
-    entries = {name.strip().lower(): values for name, _, values in lines}
-    try:
-        return np.asarray_chkfinite(entries[key.lower()].split(), np.float64).reshape(rows, columns)
-    except (KeyError, ValueError):
-        raise UserError(
-            f"{path} needs a line '{key}:' with {rows * columns} numbers. Use KITTI's own file."
-        ) from None
+def _matrices(path: Path) -> Callable[[str, int, int], np.ndarray]:
+    entries = calibration_files.kitti_entries(files.read_text(path, calibration_files.MAX_BYTES))
+
+    def matrix(key: str, rows: int, columns: int) -> np.ndarray:
+        if key.lower() not in entries:
+            raise UserError(f"{path} needs a line '{key}:'. Use KITTI's own file.")
+        return calibration_files.numbers(entries[key.lower()], str(path), key, rows * columns).reshape(
+            rows, -1
+        )
+
+    return matrix
 
 
 def find_frames(root: Path) -> dict[Key, Frame]:
@@ -157,7 +180,7 @@ def find_frames(root: Path) -> dict[Key, Frame]:
     needed = (path for drive in drives for path in _calibration_files(drive.parent))
     faults.refuse((f"{path} is missing." for path in needed if not path.is_file()), HELP)
     for drive in drives:
-        scans = {
+        scan_files = {
             int(path.stem): path for path in drive.glob("velodyne_points/data/*.bin") if path.stem.isdecimal()
         }
         for camera in (_LEFT, _RIGHT):
@@ -166,7 +189,7 @@ def find_frames(root: Path) -> dict[Key, Frame]:
                 # Where a JPEG copy lies beside its PNG, the PNG comes last and wins.
                 if path.stem.isdecimal():
                     key = (drive.name, camera, int(path.stem))
-                    frames[key] = Frame(*key, path, scans.get(key[2]), drive.parent)
+                    frames[key] = Frame(*key, path, scan_files.get(key[2]), drive.parent)
     if not frames:
         raise UserError(f"There are no KITTI drives in {root}. {HELP}")
     return frames

@@ -5,12 +5,14 @@ import collections
 import dataclasses
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 from jdepth.data import images
 from jdepth.errors import UserError
 
-PREDICTION_MANIFEST = "prediction.json"  # Marks a folder of depth that was not measured.
+PREDICTION_MANIFEST = "prediction.json"
+PENDING_MANIFEST = ".jdepth-predict-pending.json"  # Its name while the files are being put in place.
 _DEPTH_WORDS = {"depth", "depths", "depthmap", "depthmaps", "depthgt"}
 _DISPARITY_WORDS = {"disp", "disparity"}  # Labels too, but not in metres.
 _COLOUR_WORDS = {"rgb", "rgbs", "color", "colors", "colour", "colours"}
@@ -42,7 +44,7 @@ def scan(root: Path) -> Layout:
     """Looks in `root`, or in its subfolders with names such as rgb and depth. No depth is read."""
     own = _split(root)
     subfolders = sorted(path for path in root.iterdir() if path.name[0] != "." and path.is_dir())
-    subfolders = [path for path in subfolders if not os.path.lexists(path / PREDICTION_MANIFEST)]
+    subfolders = [path for path in subfolders if not holds_predictions(path)]
     depth_folders = [path for path in subfolders if _role(path.name) == "depth"]
     colour = own.colour
     if not colour:
@@ -54,6 +56,11 @@ def scan(root: Path) -> Layout:
         own = Layout(filled[0].colour, own.depth + filled[0].depth) if filled else own
     depth = own.depth + [path for folder in depth_folders for path in _list(folder)]
     return Layout(_in_time_order(own.colour), _in_time_order(depth))
+
+
+def holds_predictions(folder: Path) -> bool:
+    """Such depth was not measured."""
+    return any(os.path.lexists(folder / name) for name in (PREDICTION_MANIFEST, PENDING_MANIFEST))
 
 
 def match_names(names: list[str], others: list[str], source: Path, max_gap_s: float) -> dict[int, int]:
@@ -144,6 +151,7 @@ def _has_one_channel(path: Path) -> bool:
 
 
 def _words(name: str) -> list[str]:
+    name = unicodedata.normalize("NFC", name)  # macOS stores an accent apart from its letter.
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=depth)[\W_]*to[\W_]*(colou?r|rgb)", "", name))
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jdepth import files
-from jdepth.data import nuscenes_index, scans, splits
+from jdepth.data import faults, images, nuscenes_index, scans, splits
 from jdepth.data.nuscenes_index import LIDAR, query
 from jdepth.errors import UserError
 from jdepth.geometry import lidar, rigid
-from jdepth.types import Camera
+from jdepth.types import Camera, Sample
 
 HELP = (
     "Get it from https://www.nuscenes.org/download; "
@@ -24,7 +24,6 @@ HELP = (
 )
 CAMERAS = ("CAM_FRONT", "CAM_FRONT_RIGHT", "CAM_BACK_RIGHT", "CAM_BACK", "CAM_BACK_LEFT", "CAM_FRONT_LEFT")
 WEATHERS = ("any", "clear", "rain", "night")
-OPTIONS = ("version", "cameras", "sweeps", "weather", "train_list", "test_list", "hold_out")  # Of `split`.
 MAX_SWEEPS = 20
 _MIN_DEPTH_M = 1.0  # Nearer returns are from the car itself.
 _MAX_GAP_US = 100_000  # Between a keyframe's image and its sweep. The LiDAR turns once in 50 ms.
@@ -98,6 +97,19 @@ def split(
         raise UserError(f"No scene in {root} is described as {weather}. Choose another weather.")
     sides = ([frame for frame in frames if frame.recording in side] for side in (train, test))
     return splits.Split(next(sides), next(sides), f"whole scenes ({len(test)} of {len(scenes)} withheld)")
+
+
+def read(frame: Frame) -> Sample:
+    return read_with_rings(frame)[0]
+
+
+def read_with_rings(frame: Frame) -> tuple[Sample, np.ndarray]:
+    image, _ = faults.read_all(
+        lambda: images.read_image(frame.image.file), lambda: scans.read_bin(frame.sweeps[0].file, "nuscenes")
+    )
+    camera = camera_of(frame, *image.shape[:2])
+    points, rings = read_points(frame, camera)
+    return Sample(frame.name, image, camera, points=points), rings
 
 
 def camera_of(frame: Frame, height: int, width: int) -> Camera:
@@ -215,9 +227,12 @@ def _has_weather(frame: Frame, weather: str) -> bool:
 
 
 def _listed(path: Path, scenes: Sequence[str]) -> set[str]:
-    names = set(re.findall(r"scene-\d+", files.read_text(path, _MAX_LIST_BYTES).lower()))
+    text = re.sub(r"#.*", "", files.read_text(path, _MAX_LIST_BYTES).lower())
+    names = set(re.findall(r"scene-\d+", text))
     if not names & set(scenes):
         raise UserError(f"{path} names no scene of this data set. Expected names such as {scenes[0]}.")
+    if absent := names - set(scenes):
+        log.warning("%d scenes of %s are not in this data set, such as %s.", len(absent), path, min(absent))
     return names & set(scenes)
 
 

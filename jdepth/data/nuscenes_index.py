@@ -116,10 +116,8 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
             rest = ""
             while chunk := file.read(_CHUNK_CHARACTERS):
                 whole, brace, rest = (rest + chunk).rpartition("}")
-                if brace:
-                    yield from json.loads(
-                        f"[{whole.lstrip()[1:]}}}]"
-                    )  # After the list's bracket, or a comma.
+                if brace:  # The rows start after the list's bracket, or a comma.
+                    yield from json.loads(f"[{whole.lstrip()[1:]}}}]")
                 elif len(rest) > 2 * _CHUNK_CHARACTERS + (1 << 20):
                     break
             if "".join(rest.split()) not in ("]", "[]"):

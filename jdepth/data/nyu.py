@@ -12,7 +12,7 @@ import numpy as np
 
 from jdepth.data import depth_images, faults, images, layout, rgbd, splits
 from jdepth.errors import UserError
-from jdepth.types import Camera
+from jdepth.types import Camera, Sample
 
 HELP = (
     "Get FastDepth's pack (see https://github.com/dwofk/fast-depth) or the labelled set "
@@ -54,13 +54,11 @@ def split(root: Path, hold_out: bool = True, depth_scale: float | None = None) -
     return splits.Split(train, test, "its own train and test folders")
 
 
-def read(frame: Frame) -> tuple[bytes, np.ndarray]:
-    """The encoded colour image, and its depth in metres with 0 for no reading."""
+def read(frame: Frame) -> Sample:
     if frame.image == frame.depth:
-        image, depth = _read_hdf5(frame)
-        colour, unit = rgbd.encode_colour(image), "It must hold metres."
+        (image, depth), unit = _read_hdf5(frame), "It must hold metres."
     else:
-        colour, depth = rgbd.read_pair(frame, frame.depth_scale)
+        image, depth = rgbd.read_pair(frame, frame.depth_scale)
         unit = "Give its units per metre as depth_scale."
     height, width = depth.shape
     if 3 * width != 4 * height:
@@ -69,7 +67,7 @@ def read(frame: Frame) -> tuple[bytes, np.ndarray]:
         )
     if depth.max() > _MAX_DEPTH_M:
         raise UserError(f"{frame.depth} has depths beyond {_MAX_DEPTH_M} m, which NYU's do not reach. {unit}")
-    return colour, depth
+    return Sample(frame.name, np.ascontiguousarray(image), CAMERA.resized(height, width), depth)
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -88,9 +86,8 @@ def _frame(root: Path, image: Path, depth: Path, depth_scale: float = rgbd.MILLI
     scene = re.sub(r"(?<=\d)[a-z]$", "", image.parent.name)  # kitchen_0001a and _0001b are one room.
     number = int(re.findall(r"\d{1,18}", f"0 {image.stem}")[-1])
     name = image.relative_to(root).with_suffix("").as_posix()
-    if (
-        depth_scale != rgbd.MILLIMETRES
-    ):  # A prepared set follows the names, so it is rebuilt for another unit.
+    # A prepared set follows the names, so it is rebuilt for another unit.
+    if depth_scale != rgbd.MILLIMETRES:
         name += f" (depth ÷ {depth_scale:g})"
     return Frame(name, scene, number, image, depth, depth_scale=depth_scale)
 

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -32,9 +32,10 @@ class Options:
 
 
 class Ranging(abc.ABC):
-    """`origin` says where the returns come from."""
+    """`origin` says where the returns come from, and `indices` which frames may have any."""
 
     origin: str
+    indices: Sequence[int]
 
     @abc.abstractmethod
     def paired(self, frames: Iterator[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:
@@ -56,13 +57,14 @@ def open_ranging(recording: Recording, options: Options) -> Ranging:
 class _SparseDepth(Ranging):
     def __init__(self, recording: Recording, path: Path, depth_scale: float | None) -> None:
         depth_images.check_scale(depth_scale)
-        if (path / layout.PREDICTION_MANIFEST).exists():
+        if layout.holds_predictions(path):
             raise UserError(f"{path} holds predictions, not measurements. Name the LiDAR's depth images.")
         found = _list(path, (".png", ".npy", ".tif", ".tiff", ".pgm"), "depth images")
         if isinstance(recording, Stills):  # Colour and depth may share a folder.
             pictures = {file.resolve() for file in recording.files}
             found = [file for file in found if file.resolve() not in pictures]
         self._files, self._scale, self.origin = _pair(recording, path, found), depth_scale, str(path)
+        self.indices = sorted(self._files)
         depth_images.read_depth(next(iter(self._files.values())), depth_scale)  # A missing unit shows now.
 
     def paired(self, frames: Iterator[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:
@@ -89,6 +91,7 @@ class _ScanFiles(Ranging):
             )
         self._transform = _read_mount(mount, recording, options)
         self._format, self.origin = options.lidar_format, f"{path}, placed by {mount}"
+        self.indices = sorted(self._files)
         scans.read(first, self._format)
 
     def paired(self, frames: Iterator[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:
@@ -107,7 +110,7 @@ class _Clouds(Ranging):
             self._transform = _read_mount(options.lidar_to_camera, recording, options)
         else:
             self._transform = recording.cloud_to_camera(topic)
-        self._clouds = functools.partial(recording.clouds, topic)
+        self._clouds, self.indices = functools.partial(recording.clouds, topic), range(len(recording))
         self.origin = f"{topic}, placed by {options.lidar_to_camera or '/tf_static'}"
 
     def paired(self, frames: Iterator[Frame]) -> Iterator[tuple[Frame, np.ndarray]]:

@@ -2,13 +2,14 @@
 
 import abc
 import dataclasses
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jdepth.data import images
-from jdepth.data.calibration import Optics
+from jdepth.data.calibration import NO_CALIBRATION, Optics
 from jdepth.errors import UserError
 from jdepth.geometry.lens import Undistortion
 from jdepth.geometry.orientation import UPRIGHT, Turn
@@ -19,6 +20,8 @@ VIDEO_SUFFIXES = (
     *(".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"),
 )
 BAG_SUFFIXES = (".bag", ".db3", ".mcap")
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Recording(abc.ABC):
         kind: "image", "folder", "video" or "bag".
         fingerprint: Changes when the frames or the calibration do.
         start_s: The first frame's time on the recording's own clock, where it has one.
+        notes: What was passed over, for the user.
     """
 
     path: Path
@@ -72,6 +76,7 @@ class Recording(abc.ABC):
     fingerprint: str
     optics: Optics
     start_s: float | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def calibrated(self) -> bool:
@@ -81,6 +86,13 @@ class Recording(abc.ABC):
     @property
     def camera_origin(self) -> str:
         return self.optics.origin
+
+    def announce(self) -> None:
+        """Tells the user where the camera came from, and what was passed over."""
+        if self.camera_origin != NO_CALIBRATION:  # Whoever assumes a lens says so then.
+            log.info("Camera: %s.", self.camera_origin.rstrip("."))
+        for note in self.notes:
+            log.info(note)
 
     @abc.abstractmethod
     def __len__(self) -> int: ...
@@ -106,8 +118,11 @@ class Recording(abc.ABC):
         return Frame(name, index, image, undistortion, time_s, speed_m_s, photo.turn)
 
 
-def open_recording(path: Path, camera_file: Path | None = None, topic: str | None = None) -> Recording:
+def open_recording(
+    path: str | Path, camera_file: str | Path | None = None, topic: str | None = None
+) -> Recording:
     """Finds the frames and their calibration, and decodes next to nothing."""
+    path, camera_file = Path(path).expanduser(), Path(camera_file).expanduser() if camera_file else None
     if not path.exists():
         raise UserError(f"{path} does not exist. Name a local image, folder of frames, video or ROS bag.")
     suffix = "" if path.is_dir() else path.suffix.lower()

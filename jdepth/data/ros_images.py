@@ -54,8 +54,11 @@ def to_rgb(message: Any, subject: str) -> np.ndarray:
         raise UserError(
             f"{subject} has {len(message.data):,} bytes, which is not a {width}×{height} {encoding} image."
         )
-    samples = message.data.reshape(height, -1)[:, :row_bytes].reshape(height, width, channels, sample_bytes)
-    pixels = np.ascontiguousarray(samples[..., 0 if message.is_bigendian else -1])  # The high byte.
+    images.check_size(height, width, subject)
+    pixels = np.ascontiguousarray(message.data.reshape(height, -1)[:, :row_bytes])
+    if sample_bytes == 2:
+        pixels = images.to_8_bits(pixels.view(">u2" if message.is_bigendian else "<u2"))
+    pixels = pixels.reshape(height, width, channels)
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
 
 

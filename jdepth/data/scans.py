@@ -1,18 +1,24 @@
 """Reading one LiDAR scan: raw floats, PCD, PLY, NumPy or a ROS PointCloud2 message."""
 
 import io
+import math
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jdepth.data import arrays
 from jdepth.errors import UserError
 
 SUFFIXES = (".bin", ".npy", ".pcd", ".ply")
 BIN_FORMATS = {"kitti": 4, "nuscenes": 5, "xyz": 3}  # Floats a point.
 MAX_BYTES = 256 << 20
+MAX_POINTS = 5_000_000
 _BIN_HELP = "Give --lidar-format: kitti (x, y, z, intensity), nuscenes (those and the ring) or xyz."
+_ONE_SCAN = "Give one scan for each frame, not a map."
 _MAX_PCD_HEADER_LINES = 100
+_MAX_PLY_HEADER_BYTES = 1 << 16
 _ROS_FLOATS = {7: "f4", 8: "f8"}
 
 
@@ -27,24 +33,26 @@ def read(path: Path, bin_format: str | None = None) -> np.ndarray:
         return read_bin(path, bin_format or _named_format(path))[:, :3]
     _check_size(path)
     try:
-        return {".npy": _npy, ".pcd": _pcd, ".ply": _ply}[suffix](path).astype(np.float32)
-    except (ValueError, KeyError, IndexError, TypeError, EOFError) as error:
+        with np.errstate(all="ignore"):  # What float32 cannot hold becomes a point without a return.
+            return {".npy": _npy, ".pcd": _pcd, ".ply": _ply}[suffix](path).astype(np.float32)
+    except (ValueError, KeyError, IndexError, TypeError, EOFError, OverflowError) as error:
         raise UserError(
-            f"Cannot read x, y and z from the scan {path} ({error}). Replace or remove it."
+            f"Cannot read x, y and z from the scan {path} ({str(error)[:120]}). Replace or remove it."
         ) from None
 
 
 def read_bin(path: Path, bin_format: str) -> np.ndarray:
     """[N, floats a point]. The length can fit a wrong format too, so the values are checked as well."""
-    _check_size(path)
     floats, size = BIN_FORMATS[bin_format], path.stat().st_size
+    _check_count(size // (4 * floats), path)
     if size % (4 * floats) == 0:
         scan = np.fromfile(path, "<f4").reshape(-1, floats)
         # Under a wrong format, the columns of intensity and ring fill with coordinates. A stride
         # of 1 modulo 60 meets every column of 3, 4 or 5 floats.
         extra = scan[:: 1 + len(scan) // 2000 // 60 * 60, 3:]
-        if not ((extra < 0).sum() > 0.01 * len(extra) or (extra[:, 1:] % 1 > 0).any()):
-            return scan
+        with np.errstate(invalid="ignore"):
+            if not ((extra < 0).sum() > 0.01 * len(extra) or (extra[:, 1:] % 1 > 0).any()):
+                return scan
     raise UserError(
         f"{path} is cut short, or is not a {bin_format} scan of {floats} floats a point. {_BIN_HELP}"
     )
@@ -55,6 +63,7 @@ def from_message(message: Any, subject: str) -> np.ndarray:
     fields, order = {field.name.lower(): field for field in message.fields}, "<>"[bool(message.is_bigendian)]
     if not message.width * message.height:
         return np.empty((0, 3), np.float32)
+    _check_count(message.width * message.height, subject)
     try:
         shape, steps = (message.height, message.width), (message.row_step, message.point_step)
         columns = [
@@ -70,9 +79,12 @@ def from_message(message: Any, subject: str) -> np.ndarray:
 
 def _check_size(path: Path) -> None:
     if path.stat().st_size > MAX_BYTES:
-        raise UserError(
-            f"{path} is larger than {MAX_BYTES >> 20} MB. Give one scan for each frame, not a map."
-        )
+        raise UserError(f"{path} is larger than {MAX_BYTES >> 20} MB. {_ONE_SCAN}")
+
+
+def _check_count(points: int, subject: object) -> None:
+    if points > MAX_POINTS:
+        raise UserError(f"{subject} has more than {MAX_POINTS:,} points. {_ONE_SCAN}")
 
 
 def _named_format(path: Path) -> str:
@@ -90,7 +102,8 @@ def _coordinates(records: np.ndarray) -> np.ndarray:
 
 
 def _npy(path: Path) -> np.ndarray:
-    array = np.lib.format.open_memmap(path, "r")  # Never unpickles.
+    array = arrays.open_npy(path)
+    _check_count(array.size if array.dtype.names else math.prod(array.shape[:-1]), path)
     if array.dtype.names:
         return _coordinates(array)
     if array.ndim not in (2, 3) or not 3 <= array.shape[-1] <= 16 or array.dtype.kind != "f":
@@ -101,6 +114,11 @@ def _npy(path: Path) -> np.ndarray:
 def _ply(path: Path) -> np.ndarray:
     import plyfile
 
+    with path.open("rb") as file:  # plyfile would allocate whatever the header states.
+        header, end, _ = file.read(_MAX_PLY_HEADER_BYTES).partition(b"end_header")
+    if not end:
+        raise ValueError("it has no PLY header")
+    _check_count(sum(map(int, re.findall(rb"element\s+\S+\s+(\d+)", header))), path)
     try:
         return _coordinates(plyfile.PlyData.read(path)["vertex"].data)
     except plyfile.PlyParseError as error:
@@ -119,8 +137,13 @@ def _pcd(path: Path) -> np.ndarray:
     names, points = header["fields"], int(header["points"][0])
     counts = [int(count) for count in header.get("count", "1" * len(names))]
     axes = [names.index(axis) for axis in "xyz"]
+    _check_count(max(points, body.count(b"\n") - 1 if header["data"] == ["ascii"] else 0), path)
+    if any(counts[axis] != 1 for axis in axes):
+        raise ValueError("each must be a single number")
     if not points:
         return np.empty((0, 3))
+    if points < 0 or not body.strip():
+        raise ValueError(f"it has none of {points} points")
     if header["data"] == ["ascii"]:
         xyz = np.loadtxt(io.BytesIO(body), usecols=[sum(counts[:axis]) for axis in axes], ndmin=2)
         if len(xyz) != points:

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jdepth import files
-from jdepth.data import calibration, images, layout
+from jdepth.data import calibration, images, layout, parallel
 from jdepth.data.recording import BAG_SUFFIXES, VIDEO_SUFFIXES, Frame, Recording
 from jdepth.errors import UserError
 
-_MAX_TEXT_BYTES = 64 << 20
+_MAX_TEXT_BYTES = 8 << 20
+_CONVERT = "Convert such files to JPEG or PNG."
 _OXTS_VELOCITY = slice(8, 11)  # Forward, left and up.
 
 
@@ -19,6 +20,8 @@ class Stills(Recording):
         self.path, self.kind = path, "folder" if path.is_dir() else "image"
         self.files = _colour_images(path) if path.is_dir() else [path]
         folder = self.files[0].parent
+        if path.is_dir():
+            self.notes = tuple(_passed_over(folder, self.files))
         self.optics = calibration.optics_of_images(
             self.files, camera_file, [path, folder] if path.is_dir() else []
         )
@@ -43,11 +46,32 @@ class Stills(Recording):
         return len(self.files)
 
     def _read(self, indices: Sequence[int]) -> Iterator[Frame]:
-        for index in indices:
-            path = self.files[index]
-            time_s = self._times[index] - self._times[0] if self._times else None
-            speed = _kitti_speed(self._oxts / f"{path.stem}.txt") if self._oxts else None
-            yield self._frame(path.stem, index, images.read_photo(path), time_s, speed)
+        return parallel.in_order(self.frame, indices)
+
+    def frame(self, index: int) -> Frame:
+        path = self.files[index]
+        time_s = self._times[index] - self._times[0] if self._times else None
+        speed = _kitti_speed(self._oxts / f"{path.stem}.txt") if self._oxts else None
+        return self._frame(path.stem, index, images.read_photo(path), time_s, speed)
+
+
+def _passed_over(folder: Path, used: list[Path]) -> Iterator[str]:
+    """Pictures that a user might expect a result for."""
+    names, stems = {path.name for path in used}, {path.stem for path in used}
+    others = [
+        path
+        for path in images.list_images(folder, images.SUFFIXES + images.UNREAD_SUFFIXES)
+        if path.name not in names
+    ]
+    # A camera's raw file has a JPEG beside it.
+    unread = [
+        path for path in others if path.suffix.lower() in images.UNREAD_SUFFIXES and path.stem not in stems
+    ]
+    if unread:
+        yield f"Passed over in a format that is not read: {len(unread):,}, such as {unread[0]}. {_CONVERT}"
+    depth = [path for path in others if path.suffix.lower() in images.SUFFIXES]
+    if depth and not _is_kitti_camera(folder):
+        yield f"Passed over as depth images: {len(depth):,}, such as {depth[0]}."
 
 
 def _is_kitti_camera(folder: Path) -> bool:
@@ -64,6 +88,8 @@ def _colour_images(root: Path) -> list[Path]:
             raise UserError(
                 f"There are no images in {root}. For a video or a bag, name the file: {others[0]}."
             )
+        if others := images.list_images(root, images.UNREAD_SUFFIXES):
+            raise UserError(f"{others[0]} is in a format that is not read. {_CONVERT}")
         what = "only depth images" if contents.depth else "no images (.jpg, .png, ...)"
         raise UserError(f"There are {what} in {root}. Name the folder that holds the camera's frames itself.")
     stems: dict[str, Path] = {}

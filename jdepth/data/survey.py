@@ -23,11 +23,13 @@ class Survey:
 
     Attributes:
         problems: What would stop training or prediction.
+        notes: Warnings from elsewhere.
         example: The first labelled sample.
     """
 
     def __init__(self) -> None:
         self.problems: list[str] = []
+        self.notes: list[str] = []
         self.example: Sample | None = None
         self._cameras: dict[tuple[Camera, Lens | None], None] = {}
         self._sizes: collections.Counter[str] = collections.Counter()
@@ -61,7 +63,8 @@ class Survey:
             return
         self.example = self.example or sample
         self._extremes += [float(readings.min()), float(readings.max())]
-        self._readings.append(np.quantile(readings, (np.arange(_READINGS_KEPT) + 0.5) / _READINGS_KEPT))
+        places = (np.arange(_READINGS_KEPT) + 0.5) / _READINGS_KEPT
+        self._readings.append(np.sort(readings)[(places * len(readings)).astype(int)])
 
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"frames_read": self._sizes.total(), "sizes": dict(self._sizes.most_common())}
@@ -81,7 +84,9 @@ class Survey:
             "Frames that repeat the one before": self._repeated,
             "Frames without a single depth reading": self._unlabelled,
         }
-        found = [f"{fault}: {len(names):,}, such as {names[0]}." for fault, names in kinds.items() if names]
+        found = self.notes + [
+            f"{fault}: {len(names):,}, such as {names[0]}." for fault, names in kinds.items() if names
+        ]
         if (np.diff([time for _, time in self._times]) < 0).any():
             found.append("The time stamps go backwards. The camera's clock may have been reset.")
         if self._speeds and max(self._speeds) < _STANDING_M_S:

@@ -8,6 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 
 from jdepth import files
 from jdepth.data import calibration, images
@@ -22,6 +23,7 @@ _LOCAL_ONLY = {
 }
 _UNTIMED_FORMATS = ("h264", "hevc", "jpeg_pipe", "mjpeg")  # Bare streams, for which FFmpeg makes up a rate.
 _MIN_SEEK_FRAMES = 16
+_EBML, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
 _REMEDY = "Copy it again, or save what is left with `ffmpeg -i FILE repaired.mp4`."
 
 
@@ -43,12 +45,13 @@ class Video(Recording):
         return len(self._times)
 
     def _read(self, indices: Sequence[int]) -> Iterator[Frame]:
-        index = -1
+        index, converter = -1, VideoReformatter()  # One for all frames, since it takes a while to set up.
         with self._opened() as (container, stream):
             stream.codec_context.thread_type = "SLICE"  # Frame threads can let a decoding error pass.
             pictures: Iterator[tuple[int, av.VideoFrame]] = enumerate(container.decode(stream))
             for wanted in indices:
-                start = self._keys[: np.searchsorted(self._keys, wanted, "right")].max(initial=0)
+                keys_before = np.searchsorted(self._keys, wanted, "right")
+                start = self._keys[keys_before - 1] if keys_before else 0
                 if start > index + _MIN_SEEK_FRAMES:
                     container.seek(int(self._ticks[start]), stream=stream)
                     pictures = (
@@ -65,30 +68,32 @@ class Video(Recording):
                     )
                 time_s = float(self._times[index])
                 yield self._frame(
-                    f"{index:06d}", index, self._photo(picture), None if math.isnan(time_s) else time_s
+                    f"{index:06d}",
+                    index,
+                    self._photo(picture, converter),
+                    None if math.isnan(time_s) else time_s,
                 )
 
-    def _photo(self, picture: av.VideoFrame) -> images.Photo:
+    def _photo(self, picture: av.VideoFrame, converter: VideoReformatter) -> images.Photo:
         turn = BY_DEGREES_ANTICLOCKWISE[round(picture.rotation / 90) % 4 * 90]
-        return images.Photo(turn.apply(picture.to_ndarray(format="rgb24")), turn)
+        return images.Photo(turn.apply(converter.reformat(picture, format="rgb24").to_ndarray()), turn)
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+        name = f"file:{self.path.absolute()}"
         try:
-            with av.open(f"file:{self.path.absolute()}", container_options=_LOCAL_ONLY) as container:
+            with av.open(name, container_options=_LOCAL_ONLY) as container:
                 stream = container.streams.best("video")
                 if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                     raise UserError(
                         f"{self.path} has no video stream that can be decoded. Convert it to H.264."
                     )
-                if stream.codec_context.width * stream.codec_context.height > images.MAX_PIXELS:
-                    raise UserError(
-                        f"{self.path} has more than {images.MAX_PIXELS:,} pixels a frame. Scale it down."
-                    )
+                images.check_size(stream.codec_context.height, stream.codec_context.width, self.path)
                 yield container, stream
-        except av.FFmpegError as error:
+        except (av.FFmpegError, UnicodeError) as error:  # PyAV before 19 may fail on a tag's text.
+            cause = getattr(error, "strerror", error)
             raise UserError(
-                f"{self.path} is cut short, damaged or not a video ({error.strerror}). {_REMEDY}"
+                f"{self.path} is cut short, damaged or not a video ({cause}). {_REMEDY}"
             ) from None
 
     def _frame_times(
@@ -125,7 +130,7 @@ class Video(Recording):
         ends_early = 0 < end_s < stated_s - slack_s
         # An edit list can leave out stored frames, so there the duration is the better witness.
         too_few = stored < stream.frames and (is_avi or end_s < stated_s - 1e-3)
-        if damaged or ends_early or too_few:
+        if damaged or ends_early or too_few or _matroska_is_cut(self.path):
             raise UserError(f"{self.path} is cut short or damaged after about {len(ticks)} frames. {_REMEDY}")
         if not ticks:
             raise UserError(f"{self.path} holds no frames. Record it again.")
@@ -137,3 +142,16 @@ class Video(Recording):
             shown,
             key_ticks,
         )
+
+
+def _matroska_is_cut(path: Path) -> bool:
+    """By the size in its header, which FFmpeg does not check. The duration would miss the last few frames."""
+    with path.open("rb") as file:
+        head = file.read(256)
+    before, found, rest = head.partition(_SEGMENT)
+    if not (head.startswith(_EBML) and found and len(rest) >= 8):
+        return False
+    length = 9 - rest[0].bit_length()
+    unknown = (1 << 7 * length) - 1  # As a live recording leaves it.
+    size = int.from_bytes(rest[:length], "big") & unknown
+    return size != unknown and path.stat().st_size < len(before + found) + length + size

@@ -7,7 +7,7 @@ import numpy as np
 
 from jdepth.data import faults, images, rgbd, splits
 from jdepth.errors import UserError
-from jdepth.types import Camera
+from jdepth.types import Camera, Sample
 
 HELP = (
     "Get the colour and depth archives from "
@@ -49,8 +49,16 @@ def find_frames(root: Path) -> list[rgbd.Frame]:
     ]
 
 
+def read(frame: rgbd.Frame) -> Sample:
+    image, depth = rgbd.read_pair(frame, CENTIMETRES)
+    depth[depth == 0] = np.inf  # Every pixel has a depth. What was read as none is the code for sky.
+    return Sample(frame.name, image, CAMERA.resized(*depth.shape), depth)
+
+
 def to_metres(depth_cm: np.ndarray) -> np.ndarray:
-    return np.where(depth_cm == _SKY_CM, np.inf, depth_cm / np.float32(CENTIMETRES)).astype(np.float32)
+    metres = np.divide(depth_cm, np.float32(CENTIMETRES), dtype=np.float32)
+    metres[depth_cm == _SKY_CM] = np.inf
+    return metres
 
 
 def _version_2(root: Path, kind: str) -> Iterator[tuple[Key, Path]]:

@@ -13,13 +13,15 @@ import cv2
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
+from jdepth.errors import UserError
 from jdepth.geometry import lidar
 from jdepth.geometry.orientation import Turn
 from jdepth.types import Camera
 
 MAX_VIEW_DEGREES = 120  # Along each axis. A wider pinhole image is mostly stretched margin.
 _MAX_RAY_DEGREES = 85
-_BAND_PIXELS = 1 << 18  # Bounds the memory that a map needs while it is made.
+_PINHOLE_DEGREES, _FISHEYE_DEGREES = (1, 150), (20, 300)
+_GRID_CELLS = 400  # Along the longer side. A lens bends too gently for more to matter.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -149,6 +151,20 @@ def undistortion(lens: Lens) -> Undistortion:
     return Undistortion(lens)
 
 
+def check_focal_length(lens: Lens, subject: str) -> None:
+    camera = lens.camera
+    least, most = _FISHEYE_DEGREES if lens.fisheye else _PINHOLE_DEGREES
+    if camera.fx > 0 and camera.fy > 0:
+        extent = max(camera.width / camera.fx, camera.height / camera.fy)
+        if least <= math.degrees(extent if lens.fisheye else 2 * math.atan(extent / 2)) <= most:
+            return
+    raise UserError(
+        f"{subject} has focal lengths {camera.fx:g} and {camera.fy:g} at {camera.width}×{camera.height}, "
+        "for an implausible field of view. They must be in pixels, not millimetres: "
+        "mm × image width / sensor width."
+    )
+
+
 def field_of_view_degrees(camera: Camera) -> tuple[float, float]:
     """Across and down."""
 
@@ -172,7 +188,7 @@ def _pinhole_view(lens: Lens) -> Camera:
         if seen.all() and np.linalg.norm(rays, axis=-1).max() <= 0.98 * lens.max_radius:
             break
         low, high = 0.99 * low, 0.99 * high
-        if (high - low).max() < 1e-3:
+        if not (high - low).max() > 1e-3:
             break
     focal = np.array([source.fx, source.fy])
     growth = np.prod((high - low) * focal) / (source.width * source.height)
@@ -190,10 +206,12 @@ def _edges(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def _map(camera: Camera, move: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """[2, H, W] the column and the row to which `move` takes each pixel."""
-    bands = np.array_split(np.arange(camera.height), 1 + camera.height * camera.width // _BAND_PIXELS)
-    grids = (np.stack(np.meshgrid(np.arange(camera.width), rows), axis=-1) for rows in bands)
-    return np.concatenate([move(grid).astype(np.float32) for grid in grids]).transpose(2, 0, 1).copy()
+    """[2, H, W] the column and the row to which `move` takes each pixel. It is interpolated from a grid."""
+    step = 1 + max(camera.height, camera.width) // _GRID_CELLS
+    axes = ((np.arange(-1, side // step + 2) + 0.5) * step - 0.5 for side in (camera.width, camera.height))
+    moved = move(np.stack(np.meshgrid(*axes), axis=-1)).astype(np.float32)
+    planes = (cv2.resize(moved[..., axis], None, fx=step, fy=step) for axis in (0, 1))
+    return np.stack([plane[step : step + camera.height, step : step + camera.width] for plane in planes])
 
 
 def _remap(array: np.ndarray, sources: np.ndarray, interpolation: int, border: int) -> np.ndarray:

@@ -10,12 +10,12 @@ from jdepth.types import Camera
 # A network blurs each edge into a ramp that runs along the line of sight. Level ground is seen this
 # obliquely only from 19 camera heights away.
 _MAX_SLANT_DEGREES = 87
-_RANGE_LIMIT = 0.98  # Of the model's range. Sky and everything too far to measure pile up there.
+RANGE_LIMIT = 0.98  # Of the model's range. Sky and everything too far to measure pile up there.
 
 
 def trusted(depth: np.ndarray, camera: Camera, max_depth_m: float) -> np.ndarray:
     """[H, W] bool: pixels with a depth short of the range limit, and not on a jump between two surfaces."""
-    keep = (depth > 0) & (depth < _RANGE_LIMIT * max_depth_m)
+    keep = (depth > 0) & (depth < RANGE_LIMIT * max_depth_m)
     with np.errstate(divide="ignore", invalid="ignore"):
         log_depth = np.log(depth)
         steepest = math.tan(math.radians(_MAX_SLANT_DEGREES))

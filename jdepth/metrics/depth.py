@@ -24,18 +24,26 @@ def score(predicted: np.ndarray, truth: np.ndarray, max_depth_m: float, scaling:
 
     Predictions are scaled first and clipped to the depth range afterwards.
     """
-    predicted, truth = np.maximum(predicted.astype(np.float64), MIN_DEPTH_M), truth.astype(np.float64)
-    scale = np.median(truth) / np.median(predicted) if scaling == "median" else 1.0
+    predicted = np.maximum(predicted, MIN_DEPTH_M)
+    scale = _median(truth) / _median(predicted) if scaling == "median" else 1.0
     predicted = np.clip(predicted * scale, MIN_DEPTH_M, max_depth_m)
-    ratio, error = np.maximum(predicted / truth, truth / predicted), predicted - truth
-    scores = {f"delta{power}": np.mean(ratio < 1.25**power) for power in (1, 2, 3)} | {
+    ratio, error = np.maximum(predicted / truth, truth / predicted), np.abs(predicted - truth)
+    relative = error / truth
+    scores = {f"delta{power}": np.count_nonzero(ratio < 1.25**power) / len(truth) for power in (1, 2, 3)} | {
         "rmse": np.sqrt(np.mean(error**2)),
-        "abs_rel": np.mean(np.abs(error) / truth),
-        "sq_rel": np.mean(error**2 / truth),
+        "abs_rel": np.mean(relative),
+        "sq_rel": np.mean(error * relative),
         "rmse_log": np.sqrt(np.mean(np.log(ratio) ** 2)),
         "scale": scale,
     }
     return {name: float(value) for name, value in scores.items()}
+
+
+def _median(values: np.ndarray) -> float:
+    """`np.median` selects two places at once, which misses NumPy's vector code and is far slower."""
+    middle = len(values) // 2
+    parted = np.partition(values, middle)
+    return float(parted[middle] if len(values) % 2 else (parted[middle] + parted[:middle].max()) / 2)
 
 
 def average(per_image: Sequence[Scores]) -> Scores:

@@ -8,6 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from jdepth import files
+from jdepth.data import public
 from jdepth.data.streets import simulator
 from jdepth.errors import UserError
 from jdepth.geometry.framing import FRAMINGS
@@ -34,7 +35,7 @@ def open_dataset(data: ConfigDict, model: ConfigDict, role: str, with_depth: boo
             )
         dataset = _streets(data, model, role)
     else:
-        advice = public_data.ENTRIES[data.name].help if data.name in public_data.ENTRIES else ""
+        advice = public.SETS[data.name].help if data.name in public.SETS else ""
         if not data.root:
             raise UserError(f"The {role} data, {data.name}, needs --spec.{role}.root=ROOT. {advice}".strip())
         if not Path(data.root).exists():
@@ -69,6 +70,7 @@ def _streets(data: ConfigDict, model: ConfigDict, role: str) -> Dataset:
         title=f"simulated streets ({data.condition})",
         identity={"name": "streets", **settings},
         rule="stills of other streets",
+        truth="rendered depth",
         fingerprint=train.fingerprint,
         labelled_count=data.frames,
         footage_count=data.frames,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from jdepth.data import parallel
 from jdepth.types import Camera, Sample, Samples
 
 # From an image's height and width to the camera that stands in where there is no calibration.
@@ -37,6 +38,7 @@ class Dataset:
     Attributes:
         identity: What a model pretrained on it remembers of it.
         rule: How it was split, in words.
+        truth: What its depth is, in words.
         prepare: Finds any bad file now. Its argument says whether the training frames will be read.
         protocols: Those that apply unless the spec names others.
         nominal_camera: Stands for the frames' cameras, where theirs are not at the sensor's own size.
@@ -56,6 +58,19 @@ class Dataset:
     protocols: tuple[str, ...] = ("full",)
     camera_height_m: float | None = None
     nominal_camera: Camera | None = None
+    truth: str = "depth images"
+
+    def all_scored(self) -> "Dataset":
+        """The same data, with the labelled training frames ahead of the withheld ones in `test`."""
+        first, count = self.labelled_count, self.labelled_count + self.test_count
+
+        def test(assume: Assume) -> Samples:
+            train, withheld = self.labelled(assume), self.test(assume)
+            return Selection(
+                range(count), range(count), lambda n: train[n] if n < first else withheld[n - first]
+            )
+
+        return dataclasses.replace(self, test=test, test_count=count)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +88,8 @@ class Selection:
         return self.convert(self.items[self.indices[index]])
 
     def shots(self, indices: Sequence[int]) -> Iterator[Shot]:
-        return (Shot(sample.name, sample.image, sample.camera) for sample in map(self.__getitem__, indices))
+        samples = parallel.in_order(self.__getitem__, indices)
+        return (Shot(sample.name, sample.image, sample.camera) for sample in samples)
 
 
 def spread(length: int, count: int) -> list[int]:

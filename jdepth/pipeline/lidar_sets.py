@@ -1,23 +1,22 @@
 """Any data set as frames in time order whose returns have ring numbers, so that rings can be withheld."""
 
 import dataclasses
-import functools
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from jdepth import files
-from jdepth.data import images, kitti, splits
+from jdepth.data import kitti, nuscenes, public, splits
 from jdepth.data.simulated_lidar import Scanner
 from jdepth.data.streets import simulator
 from jdepth.distill_settings import Trial
 from jdepth.errors import UserError
 from jdepth.geometry import lidar
-from jdepth.pipeline import catalogue, public_data
+from jdepth.pipeline import catalogue
 from jdepth.pipeline.dataset import Dataset
 from jdepth.types import Camera, Sample
 
@@ -53,12 +52,12 @@ def open_set(config: ConfigDict, trial: Trial, assume: Callable[[int, int], Came
     if data.name == "streets":
         found = _streets(data, dataset)
     elif data.name in ("kitti", "nuscenes"):
-        split = public_data.ENTRIES[data.name].split(Path(data.root), data)
+        split = public.SETS[data.name].split_as(data)
         frames = [frame for frame in split.train * everything + split.test if frame.labelled]
         read = _kitti(frames) if data.name == "kitti" else _nuscenes(frames)
         found = LidarSet(dataset.title, split.rule, splits.fingerprint(frames), len(frames), read)
     else:
-        found = _with_depth(dataset, everything, assume, config.model.max_depth_m)
+        found = _with_depth(dataset.all_scored() if everything else dataset, assume, config.model.max_depth_m)
     if not found.count:
         raise UserError(f"{found.title} has no {'withheld ' * (not everything)}frames with depth to score.")
     found = dataclasses.replace(found, rule="every frame" if everything else found.rule)
@@ -84,56 +83,37 @@ def _streets(data: ConfigDict, dataset: Dataset) -> LidarSet:
 
 def _kitti(frames: list[kitti.Frame]) -> Callable[[int], Swept]:
     """From the files, since ring numbers follow from the order of the whole scan."""
-    frames, calibration = (
-        sorted(frames, key=lambda frame: frame.name),
-        functools.cache(kitti.read_calibration),
-    )
+    frames = sorted(frames, key=lambda frame: frame.name)
 
     def read(index: int) -> Swept:
         frame = frames[index]
         assert frame.scan
-        intrinsics, projection, size_hw = calibration(frame.calibration, frame.camera)
-        image, scan = images.read_image(frame.image), kitti.read_scan(frame.scan)
-        if image.shape[:2] != size_hw:
-            raise UserError(f"{frame.image} is not {size_hw[1]}×{size_hw[0]}, as its calibration says.")
+        sample, scan = kitti.read(dataclasses.replace(frame, scan=None)), kitti.read_scan(frame.scan)
+        _, projection, size_hw = kitti.read_calibration(frame.calibration, frame.camera)
         points, kept = lidar.project_numbered(scan, projection, *size_hw)
-        sample = Sample(frame.name, image, Camera.from_matrix(intrinsics, *size_hw), points=points)
-        return Swept(sample, lidar.rings_by_order(scan)[kept], frame.recording)
-
-    return read
-
-
-def _nuscenes(frames: list[Any]) -> Callable[[int], Swept]:
-    @functools.cache
-    def prepared() -> tuple[Any, Any]:
-        from jdepth.tfds_builders.nuscenes import JdepthNuscenes
-
-        builder = JdepthNuscenes({"test": frames})
-        builder.prepare()
-        return builder, builder.as_data_source("test")
-
-    def read(index: int) -> Swept:
-        builder, records = prepared()
-        record = records[index]
-        classes = tuple(record["classes"].decode().split())
         return Swept(
-            builder.to_sample(record), record["rings"], frames[index].recording, record["boxes"], classes
+            dataclasses.replace(sample, points=points), lidar.rings_by_order(scan)[kept], frame.recording
         )
 
     return read
 
 
-def _with_depth(
-    dataset: Dataset, everything: bool, assume: Callable[[int, int], Camera], range_m: float
-) -> LidarSet:
+def _nuscenes(frames: list[nuscenes.Frame]) -> Callable[[int], Swept]:
+    def read(index: int) -> Swept:
+        frame = frames[index]
+        sample, rings = nuscenes.read_with_rings(frame)
+        boxes, classes = nuscenes.read_boxes(frame, sample.camera)
+        return Swept(sample, rings, frame.recording, boxes, tuple(classes))
+
+    return read
+
+
+def _with_depth(dataset: Dataset, assume: Callable[[int, int], Camera], range_m: float) -> LidarSet:
     """Dense depth is scanned by a simulated LiDAR. In sparse depth, bands of elevation stand for rings."""
-    first = dataset.labelled_count * everything
-    train, test = (
-        functools.cache(functools.partial(side, assume)) for side in (dataset.labelled, dataset.test)
-    )
+    samples = dataset.test(assume)
 
     def read(index: int) -> Swept:
-        sample = train()[index] if index < first else test()[index - first]
+        sample = samples[index]
         scene = sample.name.rpartition("/")[0]
         if sample.points is None:
             return _scanned(sample, _INDOOR_SCANNER if range_m <= _INDOOR_RANGE_M else Scanner(), scene)
@@ -143,7 +123,7 @@ def _with_depth(
         )
 
     title = f"{dataset.title}, simulated rings"
-    return LidarSet(title, dataset.rule, dataset.fingerprint, first + dataset.test_count, read)
+    return LidarSet(title, dataset.rule, dataset.fingerprint, dataset.test_count, read)
 
 
 def _scanned(sample: Sample, scanner: Scanner, scene: str) -> Swept:

@@ -60,8 +60,7 @@ def open_own(data: ConfigDict, with_depth: bool) -> Dataset:
     """Without `with_depth`, depth images are not even opened. With it, the last fifth is withheld."""
     root, camera_file, guess = Path(data.root), Path(data.camera) if data.camera else None, _Guess()
     recording = open_recording(root, camera_file, data.topic or None)
-    if recording.calibrated:
-        log.info("Camera: %s.", recording.camera_origin)
+    recording.announce()
     labelled, positions, stills = None, {}, [_Still("", number, False) for number in range(len(recording))]
     if with_depth and isinstance(recording, Stills) and folder.has_depth_images(root):
         labelled = folder.open_labelled(root, camera_file, data.depth_scale)

@@ -1,20 +1,24 @@
 """The folder that `jdepth predict` fills: whole or not at all, and never over a user's files."""
 
 import contextlib
-import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import filelock
-
 from jdepth import files
+from jdepth.data.layout import PENDING_MANIFEST as PENDING
 from jdepth.data.layout import PREDICTION_MANIFEST as MANIFEST
 from jdepth.errors import UserError
 
 FORMAT = "jdepth-prediction"
 SUFFIXES = {"npy": ".npy", "png16": ".png", "preview": ".preview.jpg", "ply": ".ply"}
-_LOCK, _STAGE = ".jdepth-predict.lock", ".jdepth-predict-partial"
 _MAX_MANIFEST_BYTES = 1 << 30
+
+
+def check_free(folder: Path) -> None:
+    """For a model that a command is going to write."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} exists already. Name a new folder for the model.")
 
 
 def earlier_output(out: Path, source: Path) -> list[Path]:
@@ -25,9 +29,8 @@ def earlier_output(out: Path, source: Path) -> list[Path]:
         raise UserError(f"{out} is a file. Give --out a folder.")
     if out.samefile(source if source.is_dir() else source.parent):
         raise UserError(f"{out} holds the input. Give --out a folder of its own.")
-    # File managers leave hidden files in every folder they show.
-    present = sorted(path for path in out.iterdir() if path.name[0] != "." and path.name != "Thumbs.db")
-    earlier_source, names = _read_manifest(out / MANIFEST)
+    present = files.entries(out)
+    earlier_source, names = _read_manifest(out / (PENDING if (out / PENDING).exists() else MANIFEST))
     if others := [path for path in present if path.name not in names or not path.is_file()]:
         raise UserError(
             f"{out} holds other files, such as {others[0].name}. Give --out a new or empty folder."
@@ -43,39 +46,22 @@ def earlier_output(out: Path, source: Path) -> list[Path]:
 def filling(out: Path, source: Path) -> Iterator[Path]:
     """Yields an empty folder. If the block succeeds, its files, with a manifest, replace those of `out`."""
     earlier_output(out, source)
-    created = [folder for folder in (out, *out.parents) if not folder.exists()]
-    out.mkdir(parents=True, exist_ok=True)
-    stage = out / _STAGE  # Inside, because `out` may be a mount point or the working directory.
-    try:
-        lock = filelock.FileLock(out / _LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(
-            f"Another prediction is writing to {out}. Wait for it, or choose another --out."
-        ) from None
-    try:
-        with lock:
-            try:
-                shutil.rmtree(stage, ignore_errors=True)  # Left by a process that was killed.
-                stage.mkdir()
-                yield stage
-                _publish(stage, out, earlier_output(out, source))
-            finally:
-                shutil.rmtree(stage, ignore_errors=True)
-                (out / _LOCK).unlink(missing_ok=True)
-    finally:
-        for folder in created:
-            with contextlib.suppress(OSError):
-                folder.rmdir()  # Only if it is empty.
+    with files.stage_inside(out) as stage:
+        yield stage
+        with ThreadPoolExecutor(1) as apart:  # Ctrl-C does not reach another thread.
+            apart.submit(_publish, stage, out, earlier_output(out, source)).result()
 
 
 def _publish(stage: Path, out: Path, earlier: list[Path]) -> None:
-    """In this order the manifest always lists every file present, so a rerun can follow any interruption."""
+    """If this is killed there is no manifest, and a hidden one tells a rerun which files are ours."""
+    if (out / MANIFEST).exists():
+        (out / MANIFEST).replace(out / PENDING)
     for path in earlier:
-        if path.name != MANIFEST:
-            path.unlink()
-    (stage / MANIFEST).replace(out / MANIFEST)
+        path.unlink(missing_ok=True)
+    (stage / MANIFEST).replace(out / PENDING)
     for path in list(stage.iterdir()):
         path.replace(out / path.name)
+    (out / PENDING).replace(out / MANIFEST)
 
 
 def _read_manifest(path: Path) -> tuple[str | None, set[str]]:
@@ -89,6 +75,6 @@ def _read_manifest(path: Path) -> tuple[str | None, set[str]]:
                 MANIFEST,
                 manifest["outputs"].get("video", {}).get("file", MANIFEST),
             }
-    except (UserError, KeyError, TypeError):
+    except (UserError, KeyError, TypeError, AttributeError):
         pass
     return None, set()

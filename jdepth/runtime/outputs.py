@@ -1,7 +1,7 @@
 """A recording's depth as files."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Writer:
         for name in SUFFIXES.keys() & self._formats:
             with (self._folder / (frame.name + SUFFIXES[name])).open("xb") as file:
                 if name == "npy":
-                    np.save(file, np.ascontiguousarray(restored, np.float32))
+                    _write_npy(file, np.ascontiguousarray(restored, np.float32))
                 elif name == "png16":
                     codes = pixels.to_png16(restored, pixels.png_scale(self._max_depth_m))
                     file.write(images.encode(codes, "PNG", compress_level=1))
@@ -61,3 +61,9 @@ class Writer:
             name: ({"suffix": SUFFIXES[name]} if name in SUFFIXES else {"file": VIDEO}) | meanings[name]
             for name in self._formats
         }
+
+
+def _write_npy(file: BinaryIO, array: np.ndarray) -> None:
+    """`np.save` would report a full disk as a bare count of bytes."""
+    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+    file.write(array.data)

@@ -1,6 +1,8 @@
 """Depth as a video on the fixed colour scale, with the input's timing."""
 
+import contextlib
 import threading
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -28,14 +30,14 @@ class VideoOutput:
         self._gap_ticks = round(_UNTIMED_GAP_S / _TICK_S)
 
     def add(self, index: int, colours: np.ndarray, time_s: float | None) -> None:
-        with self._lock:
+        with self._lock, _plain_errors():
             self._waiting[index] = colours, time_s
             while self._next in self._waiting:
                 self._encode(*self._waiting.pop(self._next))
                 self._next += 1
 
     def close(self) -> None:
-        with self._container:
+        with _plain_errors(), self._container:
             if self._stream:
                 self._mux(None)
 
@@ -64,3 +66,12 @@ class VideoOutput:
         for packet in self._stream.encode(frame):
             packet.duration = self._gap_ticks  # Only the last one's counts; the others follow from the times.
             self._container.mux(packet)
+
+
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[None]:
+    """PyAV's kind of OSError cannot be given the name of the user's folder."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror) from None

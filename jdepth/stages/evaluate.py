@@ -1,30 +1,37 @@
 """Scoring models against measured depth, always beside the image-blind baseline."""
 
-import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import grain
+import numpy as np
 from tqdm import tqdm
 
+from jdepth.data import parallel
 from jdepth.errors import UserError
-from jdepth.geometry.framing import resize_smooth
-from jdepth.inference import Predictor
-from jdepth.metrics import depth as metrics
-from jdepth.metrics.protocols import PROTOCOLS, Protocol
+from jdepth.geometry.framing import Framing, resize_smooth
+from jdepth.metrics import tally
+from jdepth.metrics.protocols import PROTOCOLS
 from jdepth.pipeline.dataset import Dataset, spread
-from jdepth.report.pictures import Comparison
 from jdepth.runtime.model_folder import Model
 from jdepth.runtime.predictor import BasePredictor
-from jdepth.stages.workdir import Result
 from jdepth.types import Sample
+
+if TYPE_CHECKING:
+    from jdepth.report.pictures import Comparison
 
 BLIND = "image-blind"
 
 
-def check_protocols(names: Sequence[str]) -> None:
-    if unknown := [name for name in names if name not in PROTOCOLS]:
-        raise UserError(f"There is no protocol {unknown[0]!r}. Choose from {', '.join(PROTOCOLS)}.")
+class _View(NamedTuple):
+    """A frame as a protocol frames it. `inputs` has each model's image, and `depths` each row's metres."""
+
+    sample: Sample
+    inputs: dict[str, np.ndarray]
+    depths: dict[str, np.ndarray]
+
+
+_Views = dict[Framing | None, _View]  # Protocols that frame the image alike share its predictions.
 
 
 def run(
@@ -33,84 +40,84 @@ def run(
     protocols: Sequence[str] = (),
     pictures: int = 0,
     exported: Mapping[str, BasePredictor] | None = None,
-) -> tuple[Result, list[Comparison]]:
+) -> tuple[dict[str, Any], list["Comparison"]]:
     """Scores models on the same pixels of the withheld frames. `exported` ones stand in for JAX."""
     first = next(iter(models.values()))
-    samples = dataset.test(first.card.assumed_camera)
-    predictors = {name: (exported or {}).get(name) or Predictor(model) for name, model in models.items()}
-    max_depth_m, chosen = (
-        first.card.max_depth_m,
-        {name: PROTOCOLS[name] for name in protocols or dataset.protocols},
-    )
-    scores: dict[str, dict[tuple[str, str], list[metrics.Scores]]] = {
-        name: collections.defaultdict(list) for name in chosen
-    }
-    shown, comparisons = spread(len(samples), pictures), []
-    reader = grain.MapDataset.source(samples).to_iter_dataset(grain.ReadOptions(2, 2))
-    for index, sample in enumerate(
-        tqdm(reader, "evaluate", len(samples), leave=False, unit="frame", disable=None)
-    ):
-        # Protocols that frame the image alike share its predictions.
-        views = {protocol.framing: protocol for protocol in chosen.values()}
-        seen = {framing: _predict(sample, protocol, first, predictors) for framing, protocol in views.items()}
+    samples, max_depth_m = dataset.test(first.card.assumed_camera), first.card.max_depth_m
+    predictors = {name: (exported or {}).get(name) or _through_jax(model) for name, model in models.items()}
+    chosen = {name: PROTOCOLS[name] for name in protocols or dataset.protocols}
+
+    def read(index: int) -> _Views:
+        sample, views = samples[index], {}
+        blind = resize_smooth(
+            first.mean_depth * first.card.metres_per_unit(sample.camera), sample.image.shape[:2]
+        )
+        for framing, protocol in {protocol.framing: protocol for protocol in chosen.values()}.items():
+            view, baseline = (
+                protocol.view(one, first.card.image_hw)
+                for one in (sample, dataclasses.replace(sample, depth=blind))
+            )
+            assert baseline.depth is not None
+            inputs = {name: predictor.shrunk(view.image) for name, predictor in predictors.items()}
+            views[framing] = _View(view, inputs, {BLIND: baseline.depth})
+        return views
+
+    def predicted() -> Iterator[_Views]:
+        """Only the networks run on this thread."""
+        for views in parallel.in_order(read, range(len(samples))):
+            for sample, inputs, depths in views.values():
+                for name, predictor in predictors.items():
+                    small = predictor.predict_small(inputs[name], sample.camera)
+                    depths[name] = resize_smooth(small, sample.image.shape[:2])
+            yield views
+
+    def score(views: _Views) -> tuple[_View, dict[str, tally.Tally]]:
+        found = {}
         for name, protocol in chosen.items():
-            view = seen[protocol.framing]
-            assert view.truth is not None
-            mask = protocol.scored(view.truth, max_depth_m)
-            truth = view.truth[mask]
-            for row, depth in view.depths.items() if len(truth) else ():
-                for scaling in metrics.SCALINGS:
-                    scores[name][row, scaling].append(metrics.score(depth[mask], truth, max_depth_m, scaling))
+            sample, _, depths = views[protocol.framing]
+            assert sample.depth is not None
+            found[name] = tally.of_frame(depths, sample.depth, protocol, max_depth_m)
+        return next(iter(views.values())), found
+
+    totals, shown, comparisons = {name: tally.Tally() for name in chosen}, spread(len(samples), pictures), []
+    scored = tqdm(
+        parallel.in_order(score, predicted()), "evaluate", len(samples), False, unit="frame", disable=None
+    )
+    for index, ((sample, _, depths), found) in enumerate(scored):
+        for name, total in totals.items():
+            total.add(found[name])
         if index in shown:
-            view = next(iter(seen.values()))
-            comparisons.append(view._replace(depths={name: view.depths[name] for name in models}))
-    tables = {name: _table(name, scores[name], dataset, max_depth_m) for name in chosen}
-    return {
-        "data": dataset.title,
-        "split": dataset.rule,
-        "max_depth_m": max_depth_m,
-        "protocols": tables,
+            comparisons.append(_comparison(sample, {name: depths[name] for name in models}))
+    if empty := [name for name, total in totals.items() if not total.rows]:
+        raise UserError(
+            f"{dataset.title} has no depth below {max_depth_m:g} m where the protocol {empty[0]} scores. "
+            "Check the depth's unit."
+        )
+    about = {"data": dataset.title, "split": dataset.rule, "truth": dataset.truth, "max_depth_m": max_depth_m}
+    return about | {
+        "protocols": {name: total.result(max_depth_m) for name, total in totals.items()}
     }, comparisons
 
 
-def compare_unlabelled(models: Mapping[str, Model], dataset: Dataset, pictures: int) -> list[Comparison]:
+def compare_unlabelled(models: Mapping[str, Model], dataset: Dataset, pictures: int) -> list["Comparison"]:
     footage = dataset.footage(next(iter(models.values())).card.assumed_camera)
-    predictors = {name: Predictor(model) for name, model in models.items()}
+    predictors = {name: _through_jax(model) for name, model in models.items()}
     return [
-        Comparison(
-            shot.name,
-            shot.image,
+        _comparison(
+            Sample(shot.name, shot.image, shot.camera),
             {name: one.predict(shot.image, shot.camera) for name, one in predictors.items()},
         )
         for shot in footage.shots(spread(len(footage), pictures))
     ]
 
 
-def _predict(
-    sample: Sample, protocol: Protocol, first: Model, predictors: Mapping[str, BasePredictor]
-) -> Comparison:
-    card = first.card
-    mean_depth = resize_smooth(first.mean_depth * card.metres_per_unit(sample.camera), sample.image.shape[:2])
-    view, blind = (
-        protocol.view(s, card.image_hw) for s in (sample, dataclasses.replace(sample, depth=mean_depth))
-    )
-    depths = {name: predictor.predict(view.image, view.camera) for name, predictor in predictors.items()}
-    assert blind.depth is not None
-    return Comparison(sample.name, view.image, {BLIND: blind.depth} | depths, view.depth)
+def _through_jax(model: Model) -> BasePredictor:
+    from jdepth.inference import Predictor  # Scoring an export needs no JAX.
+
+    return Predictor(model)
 
 
-def _table(
-    protocol: str,
-    scores: Mapping[tuple[str, str], list[metrics.Scores]],
-    dataset: Dataset,
-    max_depth_m: float,
-) -> Result:
-    if not scores:
-        raise UserError(
-            f"{dataset.title} has no depth below {max_depth_m:g} m where the protocol {protocol} scores. "
-            "Check the depth's unit."
-        )
-    rows: Result = {scaling: {} for scaling in metrics.SCALINGS}
-    for (row, scaling), per_image in scores.items():
-        rows[scaling][row] = metrics.average(per_image)
-    return {"frames": len(per_image), **rows}
+def _comparison(sample: Sample, depths: dict[str, np.ndarray]) -> "Comparison":
+    from jdepth.report.pictures import Comparison  # It loads Matplotlib, which only a report needs.
+
+    return Comparison(sample.name, sample.image, depths, sample.depth)

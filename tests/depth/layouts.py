@@ -19,6 +19,12 @@ def opened(name, root, **settings):
     return catalogue.open_dataset(config.target, config.model, "target")
 
 
+def prepared(name, root, **settings):
+    dataset = opened(name, root, **settings)
+    dataset.prepare(True)
+    return dataset
+
+
 def write_vkitti(root, version, scenes=2, frames=3, size_hw=(48, 160)):
     """Returns the depth of the first scene's first frame."""
     for scene in range(1, scenes + 1):

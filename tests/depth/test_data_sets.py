@@ -7,7 +7,7 @@ import pytest
 from jdepth.data import kitti
 from jdepth.errors import UserError
 from jdepth.geometry import lidar
-from tests.depth.layouts import opened, write_kitti, write_vkitti
+from tests.depth.layouts import opened, prepared, write_kitti, write_vkitti
 
 DRIVE = "2011_09_26/2011_09_26_drive_{:04d}_sync"
 
@@ -97,7 +97,11 @@ def test_fewer_drives_are_split_in_time_with_a_gap(tmp_path):
 
 def test_kitti_through_tfds(tmp_path):
     dataset = opened("kitti", write_kitti(tmp_path / "kitti", scan_every=2))
+    unprepared = dataset.test(None)[0]
+    assert not (tmp_path / "cache").exists()
+    dataset.prepare(True)
     sample = dataset.test(None)[0]
+    assert (sample.camera, sample.image.tolist()) == (unprepared.camera, unprepared.image.tolist())
     assert sample.name.endswith("image_02/0000000008")
     assert sample.points.tolist() == [[70, 25, 10], [90, 25, 20]]
     assert (len(dataset.labelled(None)), len(dataset.footage(None))) == (3, 6)
@@ -107,13 +111,13 @@ def test_kitti_through_tfds(tmp_path):
 
 def test_a_prepared_set_follows_its_source(tmp_path):
     def nearest(root):
-        return opened("kitti", root).test(None)[0].points[0, 2]
+        return prepared("kitti", root).test(None)[0].points[0, 2]
 
     first = write_kitti(tmp_path / "first")
     assert nearest(first) == 10
     assert nearest(write_kitti(tmp_path / "second", points=[(7, 0, 0)])) == 7
     assert nearest(write_kitti(first, points=[(5, 0, 0)])) == 5
-    assert len(list((tmp_path / "cache").rglob("dataset_info.json"))) == 2
+    assert len(list((tmp_path / "cache").rglob("dataset_info.json"))) == 4
 
 
 @pytest.mark.parametrize(
@@ -121,24 +125,25 @@ def test_a_prepared_set_follows_its_source(tmp_path):
     [
         (f"{DRIVE.format(1)}/image_02/data/0000000009.png", "Cannot read the image"),
         (f"{DRIVE.format(1)}/velodyne_points/data/0000000009.bin", "not a KITTI scan"),
-        ("2011_09_26/calib_velo_to_cam.txt", "needs a line 'R:'"),
+        ("2011_09_26/calib_velo_to_cam.txt", "needs 9 finite numbers for R"),
     ],
 )
 def test_a_damaged_file_is_named_and_nothing_is_left_prepared(tmp_path, damaged, message):
     root = write_kitti(tmp_path / "kitti")
     (root / damaged).write_bytes((root / damaged).read_bytes()[:9])
     with pytest.raises(UserError, match=message):
-        opened("kitti", root).test(None)
+        opened("kitti", root).prepare(False)
     assert not list((tmp_path / "cache").rglob("dataset_info.json"))
 
 
 @pytest.mark.parametrize("version", ["1.3.1", "2", "2, two trees"])
 def test_virtual_kitti_comes_back_in_metres(tmp_path, version):
     depth = write_vkitti(tmp_path / "vkitti", version)
-    samples = opened("vkitti", tmp_path / "vkitti", hold_out=False).labelled(None)
-    assert len(samples) == 6
-    np.testing.assert_allclose(samples[0].depth, depth, atol=0.0051)
-    assert samples[0].camera.fx == pytest.approx(725 * 160 / 1242)
+    for opener in (opened, prepared):
+        samples = opener("vkitti", tmp_path / "vkitti", hold_out=False).labelled(None)
+        assert len(samples) == 6
+        np.testing.assert_allclose(samples[0].depth, depth, atol=0.0051)
+        assert samples[0].camera.fx == pytest.approx(725 * 160 / 1242)
 
 
 def test_missing_data_says_where_to_get_it(tmp_path):

@@ -9,11 +9,38 @@ from PIL import ExifTags, Image
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from jdepth.runtime.model_folder import Card
+from jdepth.runtime.predictor import BasePredictor
+from jdepth.types import Camera
+
 HEIGHT, WIDTH = 48, 64
 MATRIX = [60.0, 0.0, 31.0, 0.0, 62.0, 24.5, 0.0, 0.0, 1.0]
 BARREL = [-0.3, 0.1, 0.002, -0.001, 0.0]
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 START_NS = 1_700_000_000 * 10**9
+CARD = Card(
+    "fastdepth", 0.25, "log", (32, 64), 80.0, "whole", Camera(60, 60, 31.5, 23.5, 48, 64), 40.0, {}, "", ()
+)
+
+
+class RedIsDepth(BasePredictor):
+    """A model whose right answer is known: a metre for each level of red, whatever the lens."""
+
+    def __init__(self):
+        super().__init__(CARD)
+
+    def shrunk(self, image):
+        return image
+
+    def unclipped(self, image, camera):
+        return self.network_output(image)
+
+    def network_output(self, image):
+        return image[..., 0].astype(np.float32)
+
+
+def listing(folder):
+    return sorted(path.name for path in folder.iterdir())
 
 
 def noise(seed=0, size_hw=(HEIGHT, WIDTH)):

@@ -27,6 +27,9 @@ def lens_of(tmp_path):
     "text",
     [
         "60 0 31\n0 62 24.5\n0 0 1",
+        "60,0;0;31\n0;6,2E+01;24,5\n0;0;1",
+        '60,0,31\n0,62,"24,5"\n0,0,1',
+        "60,0,31;0,62,24.5;0,0,1",
         "\ufeffFront camera: K\r\n\r\n60;0;31;\r\n0;62;24.5;\r\n;;;\r\n0;0;1;\r\n",
         "Camera: front\nDate: Monday\n60,0,31\n0,62,24.5\n0,0,1",
         "# 64 48\n 6.0e+001\t 0\t 3.1e+001\t\n 0\t 62\t 24.5\t\n 0\t 0\t 1\t\n",
@@ -125,7 +128,7 @@ def test_kitti_cameras_are_chosen_by_image_size(shared_data):
         ({"model": "equidistant", "distortion": [0.1] * 5}, "a fisheye has k1 to k4"),
         ({"model": "", "distortion": BARREL[:4]}, "a fisheye or an ordinary lens"),
         ({"distortion": [0.01] * 12}, "thin-prism"),
-        ({"distortion": [1e300, -1e300, 1e300, 0, 0]}, "implausible distortion"),
+        ({"distortion": [1e300, -1e300, 1e300, 0, 0]}, "implausible numbers for the distortion"),
         ({"distortion": [-30, 0, 0, 0, 0]}, "folds the image"),
     ],
 )
@@ -139,8 +142,8 @@ def test_a_wrong_yaml_is_refused_with_its_cause(tmp_path, changes, cause):
     ("text", "cause"),
     [
         ("", "no rows of numbers"),
-        ("60;0;31\n0;62;24,5\n0;0;1", "rows of 3, 4, 3 numbers"),
-        ("60,5;0;31\n0;62,5;24\n0;0;1,0", "not a camera matrix"),
+        ("60,0,31\n0,62,24,5\n0,0,1", "rows of 3, 4, 3 numbers"),
+        ("1.060,5;0;31\n0;62;24\n0;0;1", "rows of 4, 3, 3 numbers"),
         ("60 0 31\n0 fy 24\n0 0 1", "line 2"),
         ("600 0 320\n0 600 240\n0 0 1", r"centre at \(320, 240\), but the image is 64×48"),
         ("D: -0.3 0.1 0 0 0\n60 0 31\n0 62 24\n0 0 1", "line 1"),

@@ -92,7 +92,7 @@ def test_kitti_with_a_hand_placed_point(report_of, command, tmp_path):
     with Image.open(picture) as image:
         pixels = np.asarray(image)[:48]
     assert np.argwhere(np.ptp(pixels, axis=-1)).tolist() == [[30, 20]]  # 1 m down and 2 m left, at 10 m.
-    assert pixels[30, 20].tolist() == colours.colourise(np.array(10.0), 10).tolist()
+    assert pixels[30, 20].tolist() == colours.colourise(np.array([10.0]), 10)[0].tolist()
     assert "exists already" in command("check", tmp_path, "--overlay", picture)[2]
 
     (drive / "velodyne_points/data/0000000004.bin").write_bytes(b"cut")

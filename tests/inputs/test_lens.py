@@ -101,3 +101,18 @@ def test_a_turn_moves_pixels_as_pillow_does_and_the_lens_with_them(orientation, 
         return np.linalg.norm(lens.rays(grid), axis=-1)
 
     np.testing.assert_allclose(off_axis(lens.turned(turn)), turn.apply(off_axis(lens)), atol=1e-9)
+
+
+def test_the_maps_of_a_large_image_are_within_a_hundredth_of_a_pixel():
+    lens = Lens(Camera(900, 900, 640, 355, 720, 1280), (-0.3, 0.1, 0.002, -0.001, 0.0))
+    moving = Undistortion(lens)
+    view = moving.camera
+    expected = cv2.initUndistortRectifyMap(
+        lens.camera.matrix,
+        np.array(lens.distortion),
+        None,
+        view.matrix,
+        (view.width, view.height),
+        cv2.CV_32FC1,
+    )
+    np.testing.assert_allclose(moving._to_lens, expected, atol=0.01)

@@ -1,10 +1,7 @@
 import json
-import shutil
 import subprocess
 import sys
-import types
 
-import filelock
 import numpy as np
 import plyfile
 import pytest
@@ -17,32 +14,7 @@ from jdepth.onboard import pixels
 from jdepth.report import colours
 from jdepth.runtime import model_folder
 from jdepth.types import Camera
-from tests.inputs.makers import BARREL, flat, noise, ros_yaml, save, video
-
-CARD = model_folder.Card(
-    "fastdepth", 0.25, "log", (32, 64), 80.0, "whole", Camera(60, 60, 31.5, 23.5, 48, 64), 40.0, {}, "", ()
-)
-
-
-class RedIsDepth:
-    """A model whose right answer is known: a metre for each level of red."""
-
-    card = CARD
-
-    def predict(self, image, camera=None):
-        return image[..., 0].astype(np.float32).clip(max=80)
-
-
-@pytest.fixture
-def predict(command, monkeypatch, tmp_path):
-    monkeypatch.setitem(vars(jdepth), "load", lambda name: RedIsDepth())
-    return lambda source, *options, out=tmp_path / "out": command(
-        "predict", "red", source, "--out", out, *options
-    )
-
-
-def listing(folder):
-    return sorted(path.name for path in folder.iterdir())
+from tests.inputs.makers import BARREL, CARD, RedIsDepth, flat, listing, noise, ros_yaml, save, video
 
 
 def manifest(folder):
@@ -110,32 +82,6 @@ def test_a_video_keeps_its_order_and_times(predict, tmp_path):
     assert depths == pytest.approx(8 * np.arange(9), abs=3)
 
 
-def test_a_rerun_replaces_its_own_output_and_nothing_else(predict, tmp_path):
-    source, out = save(tmp_path / "in/a.png", flat(3)), tmp_path / "out"
-    predict(source)
-    (out / ".DS_Store").touch()
-    (out / ".jdepth-predict-partial").mkdir()
-    assert predict(save(source, flat(4)), "--format", "npy")[0] == 0
-    assert listing(out) == [".DS_Store", "a.npy", "prediction.json"]
-
-    (tmp_path / "mine").mkdir()
-    (tmp_path / "mine/prediction.json").write_text("[]")
-    refusals = {
-        "holds the prediction of": predict(save(tmp_path / "other/a.png", flat(5))),
-        "holds the input": predict(source, out=source.parent),
-        "is a file": predict(source, out=source),
-        "such as prediction.json": predict(source, out=tmp_path / "mine"),
-    }
-    with filelock.FileLock(out / ".jdepth-predict.lock"):
-        refusals["Another prediction"] = predict(source)
-    (out / "a.ply").write_text("mine")
-    refusals["such as a.ply"] = predict(source, "--format", "ply")
-    for cause, (status, _, message) in refusals.items():
-        assert (status, cause in message) == (2, True), message
-    assert np.load(out / "a.npy")[0, 0] == 4
-    assert (out / "a.ply").read_text() == "mine"
-
-
 def test_predictions_beside_the_frames_are_not_taken_for_labels(predict, tmp_path):
     assert predict(save(tmp_path / "a.png", flat(3)).parent, out=tmp_path / "depth")[0] == 0
     assert not has_depth_images(tmp_path)
@@ -157,32 +103,32 @@ def test_a_real_model_scales_with_the_lens_and_says_once_what_it_assumed(command
     assert np.median(halved / own) == pytest.approx(0.5)
 
 
-def test_an_error_leaves_things_as_they_were(predict, tmp_path):
-    folder = save(tmp_path / "in/a.png", flat(3)).parent
-    predict(folder, "--format", "npy")
-    save(folder / "a.png", flat(4))
-    (folder / "b.png").write_text("not an image")
-    for out in (tmp_path / "out", tmp_path / "new/deep"):
-        status, _, message = predict(folder, out=out)
-        assert (status, "b.png" in message) == (2, True)
-    assert listing(tmp_path) == ["in", "out"]
-    assert listing(tmp_path / "out") == ["a.npy", "prediction.json"]
-    assert np.load(tmp_path / "out/a.npy")[0, 0] == 3
+def test_depth_at_the_end_of_the_range_is_counted_and_warned_of(predict, tmp_path):
+    image = flat(5)
+    image[:12] = 200
+    assert "end of the model's range" not in predict(save(tmp_path / "a.png", image))[2]
+    assert manifest(tmp_path / "out")["frames"][0]["at_limit"] == 0.25
+    image[:36] = 200
+    assert "75% of the pixels are at the end" in predict(save(tmp_path / "a.png", image))[2]
 
 
-def test_a_failed_write_is_not_lost_in_its_thread(predict, tmp_path, monkeypatch):
-    def full(*_):
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(np, "save", full)
-    status, _, message = predict(save(tmp_path / "a.png", flat(3)))
-    assert (status, "No space left" in message, listing(tmp_path)) == (2, True, ["a.png"])
-
-
-def test_a_video_too_long_for_the_disk_is_refused_at_once(predict, tmp_path, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: types.SimpleNamespace(free=4 * 48 * 64 * 2))
-    status, _, message = predict(video(tmp_path / "a.mp4", [noise()] * 3))
-    assert (status, "--format png16" in message) == (2, True)
+@pytest.mark.parametrize(
+    ("image", "camera", "cause"),
+    [
+        (flat(1).transpose(2, 0, 1), None, r"not uint8 \(3, 48, 64\)"),
+        (flat(1) / 255, None, "not float64"),
+        (flat(1)[..., 0], None, "read_image"),
+        (Image.fromarray(flat(1)), None, "not Image"),
+        (np.broadcast_to(np.uint8(0), (9000, 9000, 3)), None, "more than 80,000,000 pixels"),
+        (flat(1), np.eye(3), "Camera.from_matrix"),
+        (flat(1), Camera(4, 4, 32, 24, 48, 64), "not millimetres"),
+        (flat(1), Camera(np.nan, -60, 32, 24, 48, 64), "implausible"),
+        (flat(1), Camera(60, 60, 32, 24, 64, 48), "is for 48×64 images"),
+    ],
+)
+def test_python_refuses_what_it_could_misread(image, camera, cause):
+    with pytest.raises(jdepth.UserError, match=cause):
+        RedIsDepth().predict(image, camera)
 
 
 def test_png16_never_wraps():
@@ -209,7 +155,8 @@ def test_the_colour_scale_is_fixed_and_logarithmic():
 
 
 def test_reading_and_writing_need_no_jax_and_no_pyplot():
-    modules = "jdepth.cli.predict, jdepth.cli.check, jdepth.report.overlay"
+    modules = ", ".join(f"jdepth.cli.{name}" for name in ("predict", "check", "evaluate", "scale"))
+    modules += ", jdepth.report.overlay"
     loaded = "sorted({'jax', 'matplotlib.pyplot', 'av', 'rosbags', 'plyfile'} & set(sys.modules))"
     assert (
         subprocess.check_output([sys.executable, "-c", f"import sys, {modules}; print({loaded})"]) == b"[]\n"

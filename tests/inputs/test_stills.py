@@ -57,7 +57,7 @@ def test_depth_files_are_never_opened(tmp_path, monkeypatch):
     for name in ("a.depth.png", "syncDepth1.png", "c_disp.png", "aligned_depth_to_color_1.png"):
         save(tmp_path / name, np.ones((48, 64), np.uint16))
     seen, real_open = set(), Image.open
-    monkeypatch.setattr(Image, "open", lambda path: seen.add(path) or real_open(path))
+    monkeypatch.setattr(Image, "open", lambda path, **more: seen.add(path) or real_open(path, **more))
     assert names(tmp_path) == ["a.color", "c", "depth_cam_rgb_1"]
     assert seen == set(colour)
 
@@ -151,6 +151,7 @@ def test_the_fingerprint_follows_frames_and_calibration(tmp_path):
     [
         ([], "no images"),
         (["depth_1.png"], "only depth images"),
+        (["a.GIF"], "format that is not read"),
         (["a.png", "A.jpg"], "have one name"),
         (["left_images/a.png", "right_images/a.png"], "several folders"),
     ],

@@ -13,7 +13,7 @@ from PIL import Image
 
 from jdepth.data import diml, kitti, nyu
 from jdepth.errors import UserError
-from tests.depth.layouts import opened, room, write_diml, write_kitti, write_nyu, write_vkitti
+from tests.depth.layouts import opened, prepared, room, write_diml, write_kitti, write_nyu, write_vkitti
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +37,7 @@ def refusal(name, root):
 @pytest.mark.parametrize("form", ["h5", "mat", "pictures", "diml"])
 def test_each_form_comes_back_upright_and_in_metres(tmp_path, form):
     root, size_hw = tmp_path / "data", (36 if form == "diml" else 48, 64)
-    dataset = opened("diml", write_diml(root)) if form == "diml" else opened("nyu", write_nyu(root, form))
+    dataset = prepared("diml", write_diml(root)) if form == "diml" else prepared("nyu", write_nyu(root, form))
     train, test = dataset.labelled(None), dataset.test(None)
     assert (len(train), len(test)) == (4, 2)
     for sample, number in ((train[1], 1), (test[1], 5)):
@@ -66,7 +66,7 @@ def test_the_real_nyu_frames_have_the_right_metres(shared_data):
 
 def test_another_unit_is_prepared_anew(tmp_path):
     root = write_nyu(tmp_path / "nyu", "pictures")
-    found = [opened("nyu", root, depth_scale=scale).test(None)[0].depth[0, 0] for scale in (1000.0, 2000.0)]
+    found = [prepared("nyu", root, depth_scale=scale).test(None)[0].depth[0, 0] for scale in (1000.0, 2000.0)]
     assert found == pytest.approx([1.004, 0.502])
 
 
@@ -98,7 +98,7 @@ def test_diml_as_people_unpack_it(tmp_path):
 def test_images_with_alpha_come_back_as_rgb(tmp_path):
     path = sorted(write_diml(tmp_path / "diml").glob("test/*/*/color/*"))[0]
     Image.open(path).convert("RGBA").save(path)
-    assert (opened("diml", tmp_path / "diml").test(None)[0].image == room(4, (36, 64))[0]).all()
+    assert (prepared("diml", tmp_path / "diml").test(None)[0].image == room(4, (36, 64))[0]).all()
 
 
 @pytest.mark.parametrize("name", ["nyu", "diml"])
@@ -142,7 +142,7 @@ def test_bad_files_are_named_and_counted_over_all_splits(tmp_path, name, write, 
             f"The colour image of {labels[0]} is missing.",
         }
     shutil.copytree(tmp_path / "whole", root, dirs_exist_ok=True)
-    assert len(opened(name, root).test(None)) > 0
+    assert len(prepared(name, root).test(None)) > 0
 
 
 def test_bad_hdf5_files(tmp_path):
@@ -214,7 +214,7 @@ def test_a_split_past_a_gigabyte_needs_no_tensorflow(tmp_path):
     for path in others:
         path.unlink()
         path.hardlink_to(first)
-    samples = opened("diml", root).labelled(None)
+    samples = prepared("diml", root).labelled(None)
     assert sum(path.stat().st_size for path in (tmp_path / "cache").rglob("*array_record*")) > 1050 << 20
     assert samples[269].depth[0, 0] == pytest.approx(1.269)
     assert "tensorflow" not in sys.modules
