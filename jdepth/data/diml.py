@@ -48,13 +48,14 @@ def split(root: Path, hold_out: bool = True) -> splits.Split[rgbd.Frame]:
 
 
 def read(frame: rgbd.Frame) -> Sample:
-    """The frames come with no calibration. NYU's vertical angle leaves a model's metres as they are."""
     image, depth = rgbd.read_pair(frame, rgbd.MILLIMETRES)
-    height, width = depth.shape
+    return Sample(frame.name, image, camera(*depth.shape), depth)
+
+
+def camera(height: int, width: int) -> Camera:
+    """The frames come with no calibration. NYU's vertical angle leaves a model's metres as they are."""
     focal = nyu.CAMERA.fy * height / nyu.CAMERA.height
-    return Sample(
-        frame.name, image, Camera(focal, focal, (width - 1) / 2, (height - 1) / 2, height, width), depth
-    )
+    return Camera(focal, focal, (width - 1) / 2, (height - 1) / 2, height, width)
 
 
 def _folders(root: Path, side: str, size: str) -> list[Path]:
