@@ -9,6 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jdepth.kernels.activations import IDENTITY, LEAKY
 from jdepth.models import layers
 from jdepth.models.hardware import Compute
 
@@ -16,11 +17,12 @@ INITIAL_DEVIATION = 0.02
 _INDOOR_KERNELS = ((3, 3),) * 3
 _OUTDOOR_KERNELS = ((4, 7), (3, 5), (3, 5))
 
-_Conv = functools.partial(layers.Conv, use_bias=True)
+_Hidden = functools.partial(layers.Conv, activation=LEAKY)
+_Score = functools.partial(layers.Conv, 1, activation=IDENTITY, name="score")
 
 
-def _drop_channels(module: nn.Module, x: jax.Array, rate: float) -> jax.Array:
-    return layers.drop_channels(x, module.make_rng("dropout"), rate) if module.has_rng("dropout") else x
+def _dropout_gains(module: nn.Module, x: jax.Array, rate: float) -> jax.Array:
+    return layers.dropout_gains(x, module.make_rng("dropout") if module.has_rng("dropout") else None, rate)
 
 
 class DepthDiscriminator(nn.Module):
@@ -34,13 +36,11 @@ class DepthDiscriminator(nn.Module):
     def __call__(self, image: jax.Array, depth: jax.Array) -> jax.Array:
         x = jnp.concatenate([image, depth[..., None] / self.max_depth_m], axis=-1) * 2 - 1
         for index, channels in enumerate((64, 128, 256, 512)):
-            conv = _Conv(
-                layers.scaled(channels, self.width), (4, 4), self.compute, 2, (1, 1), name=f"conv_{index}"
-            )
-            x = nn.leaky_relu(conv(x), 0.2)
+            features = layers.scaled(channels, self.width)
+            x = _Hidden(features, (4, 4), self.compute, 2, (1, 1), name=f"conv_{index}")(x)
             if index > 0:
-                x = layers.instance_norm(_drop_channels(self, x, 0.25))
-        return _Conv(1, (4, 4), self.compute, padding=(2, 1), name="score")(x)[..., 0]
+                x = layers.instance_norm(x, _dropout_gains(self, x, 0.25), self.compute)
+        return _Score((4, 4), self.compute, padding=(2, 1))(x)[..., 0]
 
 
 class LatentDiscriminator(nn.Module):
@@ -58,10 +58,9 @@ class LatentDiscriminator(nn.Module):
         kernels = _OUTDOOR_KERNELS if x.shape[2] > 1.5 * x.shape[1] else _INDOOR_KERNELS
         for index, (channels, (rows, columns)) in enumerate(zip((512, 256, 128), kernels, strict=True)):
             kernel_hw = (min(rows, x.shape[1]), min(columns, x.shape[2]))
-            conv = _Conv(layers.scaled(channels, self.width), kernel_hw, self.compute, name=f"conv_{index}")
-            x = nn.leaky_relu(conv(x), 0.2)
-            if index > 0:
-                x = _drop_channels(self, x, 0.6)
-            if index == 1:  # The published last norm sees one or two pixels and erases its input.
-                x = layers.instance_norm(x)
-        return _Conv(1, (1, 1), self.compute, name="score")(x.reshape(len(x), 1, 1, -1)).reshape(-1)
+            x = _Hidden(layers.scaled(channels, self.width), kernel_hw, self.compute, name=f"conv_{index}")(x)
+            if index == 1:
+                x = layers.instance_norm(x, _dropout_gains(self, x, 0.6), self.compute)
+            if index == 2:  # The published last norm sees one or two pixels and erases its input.
+                x *= _dropout_gains(self, x, 0.6)[:, None, None]
+        return _Score((1, 1), self.compute)(x.reshape(len(x), 1, 1, -1)).reshape(-1)

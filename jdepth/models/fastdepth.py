@@ -1,11 +1,11 @@
 """FastDepth (Wofk et al. 2019): a MobileNet encoder and a light decoder with additive skips."""
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import flax.linen as nn
 import jax
 
+from jdepth.kernels.activations import RELU, RELU6, Activation
 from jdepth.models import layers
 from jdepth.models.hardware import Compute
 from jdepth.models.network import DepthNetwork, Features, Head
@@ -24,22 +24,22 @@ class Stem(nn.Module):
     @nn.compact
     def __call__(self, image: jax.Array, train: bool) -> jax.Array:
         conv = layers.Conv(self.features, (3, 3), self.compute, 2, (1, 1), name="conv")
-        return nn.relu6(layers.BatchNorm(self.features, name="norm")(conv, image, train))
+        return layers.BatchNorm(self.features, RELU6, name="norm")(conv, image, train)
 
 
 class Separable(nn.Module):
     features: int
     size: int
     stride: int
-    activation: Callable[[jax.Array], jax.Array]
+    activation: Activation
     compute: Compute
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         depthwise = layers.DepthwiseConv(self.size, self.compute, self.stride, name="depthwise")
-        x = self.activation(layers.BatchNorm(x.shape[-1], name="depthwise_norm")(depthwise, x, train))
+        x = layers.BatchNorm(x.shape[-1], self.activation, name="depthwise_norm")(depthwise, x, train)
         pointwise = layers.Conv(self.features, (1, 1), self.compute, name="pointwise")
-        return self.activation(layers.BatchNorm(self.features, name="pointwise_norm")(pointwise, x, train))
+        return layers.BatchNorm(self.features, self.activation, name="pointwise_norm")(pointwise, x, train)
 
 
 class FastDepth(DepthNetwork):
@@ -48,11 +48,11 @@ class FastDepth(DepthNetwork):
     def setup(self) -> None:
         widths = [layers.scaled(channels, self.width) for channels in _ENCODER_WIDTHS]
         self.encoder = [Stem(widths[0], self.compute)] + [
-            Separable(widths[block], 3, 2 if block in _HALVING_BLOCKS else 1, nn.relu6, self.compute)
+            Separable(widths[block], 3, 2 if block in _HALVING_BLOCKS else 1, RELU6, self.compute)
             for block in range(1, len(widths))
         ]
         self.decoder = [
-            Separable(layers.scaled(channels, self.width), 5, 1, nn.relu, self.compute)
+            Separable(layers.scaled(channels, self.width), 5, 1, RELU, self.compute)
             for channels in _DECODER_WIDTHS
         ]
         self.head = Head(self.compute)

@@ -41,6 +41,7 @@ def variables_of(model: Model) -> Tree:
     return to_variables(model.weights)
 
 
+@functools.cache  # Every predictor asks, and tracing takes a tenth of a second.
 def variable_shapes(module: nn.Module, *input_shapes: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
     module = module.clone(compute=Compute(native=True))  # The quickest to trace; nothing is computed.
     variables = jax.eval_shape(lambda: module.init(jax.random.key(0), *map(jnp.zeros, input_shapes)))

@@ -8,6 +8,7 @@ import jax
 import psutil
 
 from jdepth import board, files
+from jdepth.runtime import jax_check
 
 _BFLOAT16_CPU_FLAGS = {"amx_bf16", "avx512_bf16"}
 _MEMORY_CAPS = ("XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION")  # JAX refuses both at once.
@@ -45,7 +46,9 @@ def _configure() -> None:
     """Before JAX starts its back end. Whatever the user has set stays."""
     # JAX would reserve 75% of the GPU's memory, which on a Jetson is the system's memory too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if board.identify() and not any(name in os.environ for name in _MEMORY_CAPS):
+    if jetson := board.identify():
+        jax_check.require_working(jetson)
+    if jetson and not any(name in os.environ for name in _MEMORY_CAPS):
         # The pool cannot be swapped out. Past this cap JAX fails with a message, where the board would hang.
         memory = psutil.virtual_memory()
         share = (memory.available - _HOST_BYTES) / memory.total

@@ -4,12 +4,15 @@ Layers only declare their variables. `functions.initialise` draws the starting v
 """
 
 import functools
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jdepth.models import convolution
+from jdepth.kernels import winograd
+from jdepth.kernels.activations import IDENTITY, Activation
+from jdepth.models import convolution, per_channel
 from jdepth.models.hardware import Compute
 
 _EPSILON = 1e-5
@@ -20,21 +23,38 @@ def scaled(channels: int, width: float) -> int:
     return max(1, round(channels * width))
 
 
+class Folded(NamedTuple):
+    """Stored batch statistics as a gain for a convolution's kernel and a bias, and what follows them."""
+
+    gain: jax.Array
+    bias: jax.Array
+    activation: Activation
+
+
 class Conv(nn.Module):
+    """With an `activation`, even the identity, it has a bias of its own."""
+
     features: int
     kernel_hw: tuple[int, int]
     compute: Compute
     stride: int = 1
     padding: convolution.Padding = (0, 0)
-    use_bias: bool = False
+    activation: Activation | None = None
 
     @nn.compact
-    def __call__(self, x: jax.Array, gain: jax.Array | None = None) -> jax.Array:
+    def __call__(self, x: jax.Array, folded: Folded | None = None) -> jax.Array:
         kernel = self.param("kernel", nn.initializers.zeros, (*self.kernel_hw, x.shape[-1], self.features))
         y = convolution.dense(
-            x, kernel if gain is None else kernel * gain, self.stride, self.padding, self.compute
+            x, kernel * folded.gain if folded else kernel, self.stride, self.padding, self.compute
         )
-        return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else y
+        # Winograd's transforms amplify rounding, so they get exact values.
+        rounded = self.compute.bfloat16 and not winograd.suits(kernel.shape, self.stride)
+        if folded:
+            return per_channel.shifted(y, folded.bias, folded.activation, self.compute, rounded)
+        if self.activation:
+            bias = self.param("bias", nn.initializers.zeros, (self.features,))
+            return per_channel.shifted(y, bias, self.activation, self.compute, rounded)
+        return y
 
 
 class DepthwiseConv(nn.Module):
@@ -43,9 +63,13 @@ class DepthwiseConv(nn.Module):
     stride: int = 1
 
     @nn.compact
-    def __call__(self, x: jax.Array, gain: jax.Array | None = None) -> jax.Array:
+    def __call__(self, x: jax.Array, folded: Folded | None = None) -> jax.Array:
         kernel = self.param("kernel", nn.initializers.zeros, (self.size, self.size, 1, x.shape[-1]))
-        return convolution.depthwise(x, kernel if gain is None else kernel * gain, self.stride, self.compute)
+        if not folded:
+            return convolution.depthwise(x, kernel, self.stride, self.compute)
+        return convolution.depthwise(
+            x, kernel * folded.gain, self.stride, self.compute, folded.bias, folded.activation
+        )
 
 
 class DoublingConv(nn.Module):
@@ -60,9 +84,9 @@ class DoublingConv(nn.Module):
     compute: Compute
 
     @nn.compact
-    def __call__(self, x: jax.Array, gain: jax.Array | None = None) -> jax.Array:
+    def __call__(self, x: jax.Array, folded: Folded | None = None) -> jax.Array:
         kernel = self.param("kernel", nn.initializers.zeros, (5, 5, x.shape[-1], self.features))
-        kernel = kernel if gain is None else kernel * gain
+        kernel = kernel * folded.gain if folded else kernel
         y = interleave(
             *(
                 convolution.dense(
@@ -77,17 +101,19 @@ class DoublingConv(nn.Module):
                 for column in (0, 1)
             )
         )
-        return y[:, : self.size_hw[0], : self.size_hw[1]]
+        y = y[:, : self.size_hw[0], : self.size_hw[1]]
+        return per_channel.shifted(y, folded.bias, folded.activation, self.compute, False) if folded else y
 
 
 class BatchNorm(nn.Module):
-    """Batch normalisation of a convolution's output, with PyTorch's constants.
+    """Batch normalisation of a convolution's output, with PyTorch's constants, and then an activation.
 
     Flax's own layer makes several more passes over the activations, which is what limits speed on a CPU.
     Here they are one multiply-add, and stored statistics are folded into the kernel.
     """
 
     features: int
+    activation: Activation = IDENTITY
 
     @nn.compact
     def __call__(self, conv: Conv | DepthwiseConv | DoublingConv, x: jax.Array, train: bool) -> jax.Array:
@@ -99,29 +125,33 @@ class BatchNorm(nn.Module):
         )
         if not train:
             gain = scale * jax.lax.rsqrt(running_var.value + _EPSILON)
-            return conv(x, gain) + (bias - running_mean.value * gain)
+            return conv(x, Folded(gain, bias - running_mean.value * gain, self.activation))
         y = conv(x)
-        mean = y.mean(axis=(0, 1, 2))
-        var = jnp.maximum(jnp.square(y).mean(axis=(0, 1, 2)) - jnp.square(mean), 0)
+        mean, var = per_channel.statistics(y, conv.compute)
         count = y.size // self.features
         running_mean.value += _MOMENTUM * (mean - running_mean.value)
         running_var.value += _MOMENTUM * (var * (count / max(count - 1, 1)) - running_var.value)
         gain = scale * jax.lax.rsqrt(var + _EPSILON)
-        return y * gain + (bias - mean * gain)
+        rounded = conv.compute.bfloat16 and isinstance(conv, DepthwiseConv)  # A pointwise product follows.
+        return per_channel.affine(y, gain, bias - mean * gain, self.activation, conv.compute, rounded)
 
 
-def drop_channels(x: jax.Array, key: jax.Array, rate: float) -> jax.Array:
-    keep = jax.random.bernoulli(key, 1 - rate, (len(x), 1, 1, x.shape[-1]))
+def dropout_gains(x: jax.Array, key: jax.Array | None, rate: float) -> jax.Array:
+    """[B, C]: zero for the channels that are dropped. Without a key, none are."""
+    shape = (len(x), x.shape[-1])
+    if key is None:
+        return jnp.ones(shape)
     # Without the barrier XLA's CPU back end draws the same random numbers again at every pixel.
-    return x * jax.lax.optimization_barrier(keep / (1 - rate))
+    return jax.lax.optimization_barrier(jax.random.bernoulli(key, 1 - rate, shape) / (1 - rate))
 
 
-def instance_norm(x: jax.Array) -> jax.Array:
-    """Without affine terms. A map of one or two pixels passes unchanged: only a sign would survive."""
+def instance_norm(x: jax.Array, gains: jax.Array, compute: Compute) -> jax.Array:
+    """Of `x` times `gains`, [B, C]. One or two pixels are not normalised: only a sign would survive."""
     if x.shape[1] * x.shape[2] <= 2:
-        return x
-    centred = x - x.mean(axis=(1, 2), keepdims=True)
-    return centred * jax.lax.rsqrt(jnp.square(centred).mean(axis=(1, 2), keepdims=True) + _EPSILON)
+        return x * gains[:, None, None]
+    mean, var = per_channel.statistics(x, compute, per_image=True)
+    gains *= jax.lax.rsqrt(jnp.square(gains) * var + _EPSILON)
+    return per_channel.affine(x, gains, -mean * gains, IDENTITY, compute, rounded=False)
 
 
 # Changes of layout are jitted so that export finds them by name.
@@ -133,7 +163,18 @@ def interleave(*parts: jax.Array) -> jax.Array:
     return jnp.stack(rows, axis=2).reshape(batch, 2 * height, 2 * width, channels)
 
 
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 @functools.partial(jax.jit, static_argnums=1)
 def upsample(x: jax.Array, size_hw: tuple[int, ...]) -> jax.Array:
     """Doubles by repetition, and drops the last row or column where the encoder halved an odd size."""
     return jnp.repeat(jnp.repeat(x, 2, axis=1), 2, axis=2)[:, : size_hw[0], : size_hw[1]]
+
+
+def _upsample_backward(size_hw: tuple[int, ...], _: None, dy: jax.Array) -> tuple[jax.Array]:
+    """XLA's CPU back end adds four slices several times faster than it reduces two axes."""
+    dy = jnp.pad(dy, ((0, 0), *((0, size % 2) for size in size_hw), (0, 0)))
+    parts = [jax.lax.slice(dy, (0, i, j, 0), dy.shape, (1, 2, 2, 1)) for i in (0, 1) for j in (0, 1)]
+    return (functools.reduce(jnp.add, parts),)
+
+
+upsample.defvjp(lambda x, size_hw: (upsample(x, size_hw), None), _upsample_backward)

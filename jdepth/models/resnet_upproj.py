@@ -5,6 +5,7 @@ from typing import ClassVar
 import flax.linen as nn
 import jax
 
+from jdepth.kernels.activations import IDENTITY, RELU, Activation
 from jdepth.models import layers
 from jdepth.models.hardware import Compute
 from jdepth.models.network import DepthNetwork, Features, Head
@@ -23,12 +24,13 @@ class ConvNorm(nn.Module):
     size: int
     compute: Compute
     stride: int = 1
+    activation: Activation = IDENTITY
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         padding = (self.size // 2, self.size // 2)
         conv = layers.Conv(self.features, (self.size,) * 2, self.compute, self.stride, padding, name="conv")
-        return layers.BatchNorm(self.features, name="norm")(conv, x, train)
+        return layers.BatchNorm(self.features, self.activation, name="norm")(conv, x, train)
 
 
 class Bottleneck(nn.Module):
@@ -39,8 +41,8 @@ class Bottleneck(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        y = nn.relu(ConvNorm(self.features, 1, self.compute, name="narrow")(x, train))
-        y = nn.relu(ConvNorm(self.features, 3, self.compute, self.stride, name="spatial")(y, train))
+        y = ConvNorm(self.features, 1, self.compute, 1, RELU, name="narrow")(x, train)
+        y = ConvNorm(self.features, 3, self.compute, self.stride, RELU, name="spatial")(y, train)
         y = ConvNorm(4 * self.features, 1, self.compute, name="widen")(y, train)
         if self.projects:
             x = ConvNorm(4 * self.features, 1, self.compute, self.stride, name="shortcut")(x, train)
@@ -50,11 +52,12 @@ class Bottleneck(nn.Module):
 class DoublingNorm(nn.Module):
     features: int
     compute: Compute
+    activation: Activation = IDENTITY
 
     @nn.compact
     def __call__(self, x: jax.Array, size_hw: tuple[int, ...], train: bool) -> jax.Array:
         conv = layers.DoublingConv(self.features, size_hw, self.compute, name="conv")
-        return layers.BatchNorm(self.features, name="norm")(conv, x, train)
+        return layers.BatchNorm(self.features, self.activation, name="norm")(conv, x, train)
 
 
 class UpProjection(nn.Module):
@@ -63,7 +66,7 @@ class UpProjection(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, size_hw: tuple[int, ...], train: bool) -> jax.Array:
-        y = nn.relu(DoublingNorm(self.features, self.compute, name="up")(x, size_hw, train))
+        y = DoublingNorm(self.features, self.compute, RELU, name="up")(x, size_hw, train)
         y = ConvNorm(self.features, 3, self.compute, name="spatial")(y, train)
         return nn.relu(y + DoublingNorm(self.features, self.compute, name="shortcut")(x, size_hw, train))
 
@@ -82,7 +85,7 @@ class ResNetUpProj(DepthNetwork):
         return super().initial_values | dict.fromkeys(scales, _RESIDUAL_SCALE)
 
     def setup(self) -> None:
-        self.stem = ConvNorm(layers.scaled(64, self.width), 7, self.compute, 2)
+        self.stem = ConvNorm(layers.scaled(64, self.width), 7, self.compute, 2, RELU)
         self.encoder = [
             Bottleneck(
                 layers.scaled(64 << stage, self.width),
@@ -92,14 +95,14 @@ class ResNetUpProj(DepthNetwork):
             )
             for stage, place in BLOCKS
         ]
-        self.bridge = layers.Conv(layers.scaled(1024, self.width), (1, 1), self.compute, use_bias=True)
+        self.bridge = layers.Conv(layers.scaled(1024, self.width), (1, 1), self.compute, activation=IDENTITY)
         self.decoder = [
             UpProjection(layers.scaled(full, self.width), self.compute) for full in _DECODER_WIDTHS
         ]
         self.head = Head(self.compute)
 
     def trunk(self, image: jax.Array, train: bool = False) -> Features:
-        x = nn.max_pool(nn.relu(self.stem(self.normalised(image), train)), (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x = nn.max_pool(self.stem(self.normalised(image), train), (3, 3), (2, 2), ((1, 1), (1, 1)))
         for block in self.encoder[:_FIRST_ADAPTED_BLOCK]:
             x = block(x, train)
         return Features(x, {}, image.shape[1:3])

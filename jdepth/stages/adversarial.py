@@ -21,6 +21,8 @@ from jdepth.steps.state import Step, TrainState, Tree
 from jdepth.training import loop, optimizers
 from jdepth.types import Sample, Samples
 
+_PIXELS_AT_ONCE = 256 * 512  # Of each domain. On a CPU, the depth discriminator is no faster with more.
+
 
 def run(
     config: ConfigDict, model: Model, source: Samples, target: Sequence[Sample], folder: Path
@@ -70,9 +72,18 @@ def assemble(
     }
     learners = {name: optimizers.for_adversary(settings.optimizer, rate) for name, rate in rates.items()}
     networks = Networks(players.encode, players.generate, players.score_latent, players.score_depth)
-    step = make_adversarial_step(networks, learners, settings.consistency_weight, settings.accumulation)
+    pairs = settings.batch_size // settings.accumulation
+    pieces = 1 if network.compute.native else _pieces(pairs, image_hw)
+    step = make_adversarial_step(
+        networks, learners, settings.consistency_weight, settings.accumulation, pieces
+    )
     state = TrainState.create(
         *players.start(variables, image_hw, seed),
         lambda params: {name: learners[name].init(params[name]) for name in learners},
     )
     return step, state, {"source": variables, "key": jax.random.key(seed)}
+
+
+def _pieces(pairs: int, image_hw: tuple[int, int]) -> int:
+    most = max(_PIXELS_AT_ONCE // (image_hw[0] * image_hw[1]), 1)
+    return pairs // max(size for size in range(1, most + 1) if pairs % size == 0)

@@ -31,7 +31,7 @@ from jdepth.report.pictures import Comparison
 from jdepth.runtime.batch_prediction import read_ahead
 from jdepth.runtime.model_folder import Model
 from jdepth.stages import metering
-from jdepth.stages.workdir import Result
+from jdepth.stages.workdir import Result, intact
 from jdepth.types import Camera, Sample
 
 CAMERA, MEDIAN, INTERPOLATION = "camera", "camera, median", "interpolation"
@@ -74,7 +74,7 @@ def run(config: ConfigDict, model: Model, folder: Path) -> tuple[Result, list[Co
     with metering.metered() as cost, threadpoolctl.threadpool_limits(1, "blas"):
         for offset in offsets:
             path = folder / "stages" / "distill" / f"rings-{offset}.json"
-            if not (choices and path.exists()):
+            if not (choices and intact(path, files.read_json)):
                 rng = np.random.default_rng([config.seed, offset])
                 cases = (
                     _case(data.read(i), trial, offset, rng, model.card.max_depth_m) for i in range(data.count)

@@ -5,6 +5,7 @@
 `source_depth`, `source_valid` and `target_image`: there is no place in it for a target label.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -13,7 +14,17 @@ import jax.numpy as jnp
 import optax
 
 from jdepth import losses
-from jdepth.steps.state import Batch, Metrics, Step, TrainState, Tree, accumulate, advance, descend
+from jdepth.steps.state import (
+    Batch,
+    Metrics,
+    Step,
+    TrainState,
+    Tree,
+    accumulate,
+    advance,
+    all_finite,
+    descend,
+)
 
 Outputs = tuple[jax.Array, jax.Array]  # Depth and latent.
 DISCRIMINATORS = ("latent", "depth")
@@ -41,39 +52,75 @@ def make_adversarial_step(
     optimizers: Mapping[str, optax.GradientTransformation],
     consistency_weight: float,
     accumulation: int = 1,
+    depth_parts: int = 1,
 ) -> Step:
-    """Returns the jitted step. With `accumulation`, each of its halves sums over that many parts."""
+    """Returns the jitted step. With `accumulation`, each of its halves sums over that many parts.
 
-    def score(params: Tree, key: jax.Array, image: jax.Array, outputs: Outputs, valid: jax.Array) -> Metrics:
-        depth, latent = outputs
+    The depth discriminator, which needs most of the memory, takes each of those in `depth_parts` pieces.
+    """
+
+    def score_depth(
+        params: Tree, key: jax.Array, image: jax.Array, depth: jax.Array, valid: jax.Array
+    ) -> jax.Array:
+        # Both domains get the holes of the source labels, or a hole would give the domain away.
+        return networks.score_depth(params, key, image, jnp.where(valid, depth, 0.0))
+
+    def discriminator_gradients(
+        params: Tree, key: jax.Array, source: Tree, part: Batch, target: Outputs
+    ) -> Tree:
+        """Each discriminator's loss and gradient."""
         latent_key, depth_key = jax.random.split(key)
+
+        def of_joined(score: Callable[..., jax.Array], params: Tree, key: jax.Array, *pairs: Tree) -> Tree:
+            joined = [jnp.concatenate(pair) for pair in pairs]
+            loss = lambda params: losses.discriminator_loss(*jnp.split(score(params, key, *joined), 2))  # noqa: E731
+            return jax.value_and_grad(loss)(params)
+
+        def of_piece(_: None, piece: Batch, index: jax.Array) -> tuple[None, Tree]:
+            pairs = [(piece[f"source_{name}"], piece[f"target_{name}"]) for name in ("image", "depth")]
+            piece_key, holes = jax.random.fold_in(depth_key, index), (piece["source_valid"],) * 2
+            return None, of_joined(score_depth, params["depth"], piece_key, *pairs, holes)
+
+        _, of_depth = accumulate(of_piece, None, part | {"target_depth": target[0]}, depth_parts)
+        # The barrier starts the second only after the first, so that they share their memory.
+        of_depth, image, latent = jax.lax.optimization_barrier((of_depth, part["source_image"], target[1]))
+        latents = networks.encode(source, image), latent
         return {
-            "latent": networks.score_latent(params["latent"], latent_key, latent),
-            # Both domains get the holes of the source labels, or a hole would give the domain away.
-            "depth": networks.score_depth(params["depth"], depth_key, image, jnp.where(valid, depth, 0.0)),
+            "depth": of_depth,
+            "latent": of_joined(networks.score_latent, params["latent"], latent_key, latents),
         }
 
-    def discriminator_loss(
-        params: Tree, key: jax.Array, part: Batch, source: Outputs, target: Outputs
-    ) -> tuple[jax.Array, Metrics]:
-        joined = jax.tree.map(
-            lambda first, second: jnp.concatenate([first, second]),
-            (part["source_image"], source, part["source_valid"]),
-            (part["target_image"], target, part["source_valid"]),
+    def output_gradients(
+        params: Tree, key: jax.Array, part: Batch, target: Outputs, anchor: jax.Array
+    ) -> tuple[Outputs, Metrics]:
+        """The gradient of the encoder's loss at its outputs, and that loss's terms."""
+        latent_key, depth_key = jax.random.split(key)
+
+        @jax.value_and_grad
+        def of_depth(depth: jax.Array, image: jax.Array, valid: jax.Array, key: jax.Array) -> jax.Array:
+            return (
+                losses.adversarial_loss(score_depth(params["depth"], key, image, depth, valid)) / depth_parts
+            )
+
+        arrays = (target[0], part["target_image"], part["source_valid"])
+        pieces = [x.reshape(depth_parts, -1, *x.shape[1:]) for x in arrays]
+        shares, slopes = jax.lax.map(
+            lambda piece: of_depth(*piece), (*pieces, jax.random.split(depth_key, depth_parts))
         )
-        terms = {
-            f"{name}_discriminator": losses.discriminator_loss(*jnp.split(scores, 2))
-            for name, scores in score(params, key, *joined).items()
-        }
-        return terms["latent_discriminator"] + terms["depth_discriminator"], terms
 
-    def encoder_loss(
-        target: Outputs, anchor: jax.Array, params: Tree, key: jax.Array, part: Batch
-    ) -> tuple[jax.Array, Metrics]:
-        scores = score(params, key, part["target_image"], target, part["source_valid"])
-        terms = {f"{name}_adversarial": losses.adversarial_loss(scores[name]) for name in DISCRIMINATORS}
-        terms["consistency"] = losses.consistency_loss(target[1], anchor)
-        return losses.encoder_loss(**terms, weight=consistency_weight), terms
+        @functools.partial(jax.grad, has_aux=True)
+        def of_latent(latent: jax.Array) -> tuple[jax.Array, Metrics]:
+            terms = {
+                "latent_adversarial": losses.adversarial_loss(
+                    networks.score_latent(params["latent"], latent_key, latent)
+                ),
+                "depth_adversarial": shares.sum(),
+                "consistency": losses.consistency_loss(latent, anchor),
+            }
+            return losses.encoder_loss(**terms, weight=consistency_weight), terms
+
+        latent_slope, terms = of_latent(target[1])
+        return (slopes.reshape(target[0].shape), latent_slope), terms
 
     def step(state: TrainState, fixed: Tree, batch: Batch) -> tuple[TrainState, Metrics]:
         first_key, second_key = jax.random.split(jax.random.fold_in(fixed["key"], state.step))
@@ -87,35 +134,39 @@ def make_adversarial_step(
 
             return jax.vjp(run, state.params["encoder"], has_aux=True)
 
+        def learn(name: str, gradients: Tree, finite: jax.Array) -> None:
+            params[name], opt_state[name] = descend(
+                optimizers[name], params[name], opt_state[name], gradients, finite
+            )
+
         # One pass serves both halves, unless the batch is split to save the memory that this would hold.
         shared = generate(state.batch_stats, batch) if accumulation == 1 else None
 
-        def discriminator_gradients(_: None, part: Batch, index: jax.Array) -> tuple[None, Tree]:
-            target = (shared or generate(state.batch_stats, part))[0]
-            source = (part["source_depth"], networks.encode(fixed["source"], part["source_image"]))
-            learners = {name: state.params[name] for name in DISCRIMINATORS}
-            key = jax.random.fold_in(first_key, index)
-            return None, jax.grad(discriminator_loss, has_aux=True)(learners, key, part, source, target)
-
-        _, (gradients, first_terms) = accumulate(discriminator_gradients, None, batch, accumulation)
-        for name in DISCRIMINATORS:
-            params[name], opt_state[name] = descend(
-                optimizers[name], params[name], opt_state[name], gradients[name]
+        def first_half(_: None, part: Batch, index: jax.Array) -> tuple[None, Tree]:
+            target, key = (
+                (shared or generate(state.batch_stats, part))[0],
+                jax.random.fold_in(first_key, index),
             )
+            return None, discriminator_gradients(state.params, key, fixed["source"], part, target)
 
-        def encoder_gradients(batch_stats: Tree, part: Batch, index: jax.Array) -> tuple[Tree, Tree]:
+        _, found = accumulate(first_half, None, batch, accumulation)
+        finite, metrics = (
+            all_finite(found),
+            {f"{name}_discriminator": found[name][0] for name in DISCRIMINATORS},
+        )
+        for name in DISCRIMINATORS:
+            learn(name, found[name][1], finite)
+
+        def second_half(batch_stats: Tree, part: Batch, index: jax.Array) -> tuple[Tree, Tree]:
             target, pullback, (anchor, batch_stats) = shared or generate(batch_stats, part)
-            key = jax.random.fold_in(second_key, index)
-            cotangent, terms = jax.grad(encoder_loss, has_aux=True)(target, anchor, params, key, part)
-            return batch_stats, (pullback(cotangent)[0], terms)
+            slopes, terms = output_gradients(
+                params, jax.random.fold_in(second_key, index), part, target, anchor
+            )
+            return batch_stats, (pullback(slopes)[0], terms)
 
-        batch_stats, (gradients, terms) = accumulate(
-            encoder_gradients, state.batch_stats, batch, accumulation
-        )
-        params["encoder"], opt_state["encoder"] = descend(
-            optimizers["encoder"], params["encoder"], opt_state["encoder"], gradients
-        )
-        metrics = first_terms | terms
-        return advance(state, params, batch_stats, opt_state, metrics), metrics
+        batch_stats, (gradients, terms) = accumulate(second_half, state.batch_stats, batch, accumulation)
+        finite &= all_finite(gradients, terms, batch_stats)
+        learn("encoder", gradients, finite)
+        return advance(state, params, batch_stats, opt_state, finite), metrics | terms
 
     return jax.jit(step, donate_argnames="state")

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from jdepth import losses
-from jdepth.steps.state import Batch, Metrics, Step, TrainState, Tree, advance, descend
+from jdepth.steps.state import Batch, Metrics, Step, TrainState, Tree, advance, all_finite, descend
 from jdepth.steps.supervised import PixelLoss
 
 # From the tuned parameters, the variables that stay fixed, and images to depth.
@@ -25,9 +25,9 @@ def make_distill_step(depth_fn: DepthFn, optimizer: optax.GradientTransformation
             return loss(depth_fn(params, frozen, batch["image"]), batch["depth"], batch["valid"])
 
         value, gradients = jax.value_and_grad(loss_fn)(state.params)
-        params, opt_state = descend(optimizer, state.params, state.opt_state, gradients)
-        metrics = {"loss": value}
-        return advance(state, params, state.batch_stats, opt_state, metrics), metrics
+        finite = all_finite(value, gradients)
+        params, opt_state = descend(optimizer, state.params, state.opt_state, gradients, finite)
+        return advance(state, params, state.batch_stats, opt_state, finite), {"loss": value}
 
     return jax.jit(step, donate_argnames="state")
 

@@ -39,26 +39,31 @@ class TrainState:
 Step = Callable[[TrainState, Tree, Batch], tuple[TrainState, Metrics]]
 
 
+def all_finite(*trees: Tree) -> jax.Array:
+    # A sum is finite only if its terms are, and XLA's CPU back end sums much faster than it tests.
+    return jnp.isfinite(jnp.stack([leaf.sum(dtype=jnp.float32) for leaf in jax.tree.leaves(trees)])).all()
+
+
 def descend(
-    optimizer: optax.GradientTransformation, params: Tree, opt_state: Tree, gradients: Tree
+    optimizer: optax.GradientTransformation, params: Tree, opt_state: Tree, gradients: Tree, finite: jax.Array
 ) -> tuple[Tree, Tree]:
-    updates, opt_state = optimizer.update(gradients, opt_state, params)
-    return optax.apply_updates(params, updates), opt_state
+    """One update if `finite`, and otherwise none."""
+
+    def update(_: jax.Array, old: tuple[Tree, Tree]) -> tuple[Tree, Tree]:
+        updates, opt_state = optimizer.update(gradients, old[1], old[0])
+        return optax.apply_updates(old[0], updates), opt_state
+
+    # A loop works in place, where choosing between new and old values would hold both.
+    return jax.lax.fori_loop(0, finite.astype(jnp.int32), update, (params, opt_state))
 
 
 def advance(
-    state: TrainState, params: Tree, batch_stats: Tree, opt_state: Tree, metrics: Metrics
+    state: TrainState, params: Tree, batch_stats: Tree, opt_state: Tree, finite: jax.Array
 ) -> TrainState:
-    """Takes the new values if they and the metrics are all finite; otherwise counts a skipped step."""
-    new, old = (params, batch_stats, opt_state), (state.params, state.batch_stats, state.opt_state)
-    # A sum is finite only if its terms are, and XLA's CPU back end sums much faster than it tests.
-    finite = jnp.isfinite(
-        jnp.stack([leaf.sum(dtype=jnp.float32) for leaf in jax.tree.leaves((new, metrics))])
-    ).all()
-    params, batch_stats, opt_state = jax.tree.map(functools.partial(jax.lax.select, finite), new, old)
+    """Counts a step. Unless it was `finite`, it counts as skipped and the statistics stay."""
     return TrainState(
         params,
-        batch_stats,
+        jax.tree.map(functools.partial(jax.lax.select, finite), batch_stats, state.batch_stats),
         opt_state,
         step=state.step + 1,
         skipped=state.skipped + ~finite,

@@ -6,7 +6,17 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jdepth.steps.state import Batch, Metrics, Step, TrainState, Tree, accumulate, advance, descend
+from jdepth.steps.state import (
+    Batch,
+    Metrics,
+    Step,
+    TrainState,
+    Tree,
+    accumulate,
+    advance,
+    all_finite,
+    descend,
+)
 
 # From parameters, batch statistics and images to metres and the new batch statistics.
 TrainingFn = Callable[[Tree, Tree, jax.Array], tuple[jax.Array, Tree]]
@@ -37,8 +47,8 @@ def make_supervised_step(
             return batch_stats, (loss, gradients)
 
         batch_stats, (loss, gradients) = accumulate(differentiate, state.batch_stats, batch, accumulation)
-        params, opt_state = descend(optimizer, state.params, state.opt_state, gradients)
-        metrics = {"loss": loss}
-        return advance(state, params, batch_stats, opt_state, metrics), metrics
+        finite = all_finite(loss, gradients, batch_stats)
+        params, opt_state = descend(optimizer, state.params, state.opt_state, gradients, finite)
+        return advance(state, params, batch_stats, opt_state, finite), {"loss": loss}
 
     return jax.jit(step, donate_argnames="state")

@@ -1,11 +1,8 @@
 """The one training loop: progress, TensorBoard scalars, checkpoints and exact resume."""
 
-import contextlib
-import ctypes
 import dataclasses
 import itertools
 import logging
-import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,13 +10,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
+from jdepth import memory
 from jdepth.errors import UserError
 from jdepth.power import laps
 from jdepth.steps.burst import Burst, make_burst
 from jdepth.steps.state import Step, TrainState, Tree
+from jdepth.training import scalars
 from jdepth.training.checkpoints import Checkpoints, History
 from jdepth.training.devices import Devices, agreed
 
@@ -56,22 +54,20 @@ def train(
     if done:
         log.info("Resuming %s at step %d of %d.", job.name, done, job.steps)
     burst, source = make_burst(step, MAX_SKIPPED_IN_A_ROW, devices.replicated), batches(done)
-    clock, saved_at, scalars = laps.Laps(), time.monotonic(), str(job.folder / "tensorboard" / job.name)
+    clock, saved_at = laps.Laps(), time.monotonic()
     compiled: Burst | None = None
     with (
-        contextlib.closing(
-            SummaryWriter(scalars, purge_step=done + 1, write_to_disk=jax.process_index() == 0)
-        ) as writer,
+        scalars.writing(job.folder / "tensorboard" / job.name, done) as write_scalars,
         tqdm(desc=job.name, total=job.steps, initial=done, unit="step", disable=None) as bar,
     ):
         while done < job.steps:
             count = min(BURST_STEPS, job.steps - done)
             stacked = devices.shard(_stack(list(itertools.islice(source, count))))
-            compiled = compiled or _compile(burst, state, fixed, stacked, count)
+            compiled = compiled or compile_burst(burst, state, fixed, stacked, count)
             state, metrics = compiled(state, fixed, stacked, count)
             taken = int(state.step) - done
             new = {name: values[:taken].tolist() for name, values in jax.device_get(metrics).items()}
-            _log_scalars(writer, new, done)
+            write_scalars(new, done)
             bar.set_postfix({name: values[-1] for name, values in list(new.items())[:2]}, refresh=False)
             bar.update(taken)
             for name, values in (new | clock.lap(taken)).items():
@@ -90,24 +86,19 @@ def train(
     return state, {"steps": job.steps, "skipped_steps": skipped, **cost, "curves": _curves(history)}
 
 
-def _compile(burst: Any, *arguments: Any) -> Burst:
-    """Compiling frees hundreds of megabytes that glibc would keep, on top of all that the steps need."""
-    compiled = burst.lower(*arguments).compile()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+def compile_burst(burst: Any, *arguments: Any) -> Burst:
+    lowered = burst.lower(*arguments)
+    try:  # JAX 0.7 to 0.10 otherwise take 600 MB to compile, for code that is no faster.
+        compiled = lowered.compile({"xla_cpu_use_fusion_emitters": False})
+    except jax.errors.JaxRuntimeError:
+        compiled = lowered.compile()
+    memory.release()
     return compiled
 
 
 def _stack(batches: list[dict[str, np.ndarray]]) -> dict[str, Any]:
     padded = batches + batches[-1:] * (BURST_STEPS - len(batches))  # One shape, so one compilation.
     return {name: np.stack([batch[name] for batch in padded]) for name in batches[0]}
-
-
-def _log_scalars(writer: SummaryWriter, metrics: History, done: int) -> None:
-    for name, values in metrics.items():
-        for step, value in enumerate(values, done + 1):
-            if np.isfinite(value):
-                writer.add_scalar(name, value, step)
 
 
 def _diverged(job: Job, checkpoints: Checkpoints, state: TrainState, history: History) -> UserError:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+from jdepth.kernels.activations import IDENTITY, RELU, RELU6
 from jdepth.models import convolution
 from jdepth.models.hardware import Compute
 
@@ -43,8 +44,13 @@ def assert_same(ours, theirs, x_shape, kernel_shape, tolerance):
     [
         pytest.param((2, 9, 12, 3), (3, 3, 3, 5), 2, (1, 1), id="stem"),
         pytest.param((2, 5, 6, 7), (1, 1, 7, 4), 1, (0, 0), id="pointwise"),
-        pytest.param((2, 16, 24, 16), (4, 4, 16, 6), 2, (1, 1), id="winograd"),
-        pytest.param((1, 11, 19, 16), (4, 4, 16, 6), 2, (1, 1), id="winograd with part tiles"),
+        pytest.param((2, 33, 41, 48), (1, 1, 48, 144), 1, (0, 0), id="pointwise, summed in parts"),
+        pytest.param((2, 7, 8, 16), (1, 1, 16, 16), 2, (0, 0), id="shortcut"),
+        pytest.param((2, 12, 24, 16), (4, 4, 16, 32), 2, (1, 1), id="winograd"),
+        pytest.param((1, 13, 19, 32), (4, 4, 32, 16), 2, (1, 1), id="winograd with part tiles"),
+        pytest.param((2, 9, 8, 16), (3, 3, 16, 16), 1, (1, 1), id="winograd at stride 1"),
+        pytest.param((2, 9, 8, 16), (2, 3, 16, 16), 1, (0, 1), id="winograd on an oblong kernel"),
+        pytest.param((1, 9, 10, 16), (3, 3, 16, 16), 2, (1, 1), id="patches"),
         pytest.param((2, 4, 6, 8), (4, 4, 8, 1), 1, (2, 1), id="one output"),
         pytest.param((2, 6, 9, 4), (4, 7, 4, 3), 1, (0, 0), id="latent"),
     ],
@@ -60,12 +66,42 @@ def test_dense(x_shape, kernel_shape, stride, padding, compute, tolerance):
 
 
 @pytest.mark.parametrize("native", [False, True])
-@pytest.mark.parametrize(("size", "stride", "image_hw"), [(3, 1, (6, 7)), (3, 2, (8, 7)), (5, 1, (2, 9))])
-def test_depthwise(size, stride, image_hw, native):
+@pytest.mark.parametrize(
+    ("size", "stride", "shape", "activation"),
+    [
+        (3, 1, (2, 6, 7, 5), IDENTITY),
+        (3, 1, (1, 17, 70, 144), RELU6),
+        (3, 2, (2, 18, 37, 16), RELU6),
+        (3, 2, (1, 1, 1, 16), RELU6),
+        (5, 1, (2, 2, 9, 16), RELU),
+        (5, 1, (3, 33, 65, 32), RELU),
+    ],
+)
+def test_depthwise_with_its_bias_and_activation(size, stride, shape, activation, native):
+    """The bias is passed as one more row of the kernel."""
+
+    def ours(x, weights):
+        return convolution.depthwise(x, weights[:-1], stride, Compute(native), weights[-1, 0, 0], activation)
+
+    def theirs(x, weights):
+        y = reference(x, weights[:-1], stride, (size // 2,) * 2) + weights[-1, 0, 0]
+        return {IDENTITY: y, RELU: y.clip(0), RELU6: y.clip(0, 6)}[activation]
+
+    assert_same(ours, theirs, shape, (size + 1, size, 1, shape[-1]), 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_shape(seed):
+    rng = np.random.default_rng(seed)
+    size, stride = [(3, 1), (4, 2), (5, 2)][seed % 3]
+    shape, padding = (
+        (*rng.integers((1, 5, 5), (4, 30, 30)), 16),
+        tuple(rng.integers(size // 2 + 1, size=2).tolist()),
+    )
     assert_same(
-        lambda x, kernel: convolution.depthwise(x, kernel, stride, Compute(native)),
-        lambda x, kernel: reference(x, kernel, stride, (size // 2,) * 2),
-        (2, *image_hw, 5),
-        (size, size, 1, 5),
+        lambda x, kernel: convolution.dense(x, kernel, stride, padding, Compute()),
+        lambda x, kernel: reference(x, kernel, stride, padding),
+        shape,
+        (size, size, 16, 16),
         1e-5,
     )

@@ -63,7 +63,7 @@ def test_the_latent_score_follows_its_input_smoothly(latent_hw):
 
 
 def test_dropout_removes_whole_channels_and_keeps_the_mean():
-    dropped = np.asarray(layers.drop_channels(jnp.ones((4, 3, 3, 500)), jax.random.key(0), 0.6))
-    assert (dropped == dropped[:, :1, :1]).all()
+    dropped = np.asarray(layers.dropout_gains(jnp.ones((4, 3, 3, 500)), jax.random.key(0), 0.6))
+    assert dropped.shape == (4, 500)
     assert np.unique(dropped).tolist() == pytest.approx([0, 2.5])
     assert dropped.mean() == pytest.approx(1, abs=0.08)

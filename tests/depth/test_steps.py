@@ -32,7 +32,7 @@ def line_batch(images=(1, 2, 3, 4), valid=(True, True, True, False)):
     return {"image": image, "depth": 2 * image[..., 0], "valid": np.reshape(valid, (-1, 1, 1))}
 
 
-def toy_adversarial(accumulation):
+def toy_adversarial(accumulation, depth_parts=1):
     def generate(encoder, batch_stats, source, image):
         latent = encoder * image.mean(axis=(1, 2, 3))
         return (latent[:, None, None] * image[..., 0], latent), (
@@ -48,7 +48,7 @@ def toy_adversarial(accumulation):
     )
     params = {"encoder": np.float32(1.5), "latent": np.float32(0.5), "depth": np.float32(0.25)}
     state = TrainState.create(params, {}, lambda params: jax.tree.map(SGD.init, params))
-    step = make_adversarial_step(networks, dict.fromkeys(params, SGD), 0.7, accumulation)
+    step = make_adversarial_step(networks, dict.fromkeys(params, SGD), 0.7, accumulation, depth_parts)
     return step, state, {"source": np.float32(1), "key": jax.random.key(0)}
 
 
@@ -81,10 +81,11 @@ class StepsTest(chex.TestCase):
         assert metrics["consistency"] == pytest.approx(0.5)
 
 
-def test_accumulation_leaves_the_adversarial_step_unchanged():
+@pytest.mark.parametrize("parts", [(2, 1), (1, 4), (2, 2)])
+def test_splitting_the_batch_leaves_the_adversarial_step_unchanged(parts):
     results = [
         step(state, fixed, toy_batch([0.2, 1, 0.5, 0.9]))
-        for step, state, fixed in map(toy_adversarial, (1, 2))
+        for step, state, fixed in (toy_adversarial(1), toy_adversarial(*parts))
     ]
     chex.assert_trees_all_close(*results, rtol=1e-5)
 

@@ -88,7 +88,11 @@ def our_steps(oracle, compute):
     (weights, params), batch, expected = oracle
     config = spec.defaults()
     config.adapt.update(
-        method="adversarial", learning_rate=RATE, latent_learning_rate=RATE, depth_learning_rate=RATE
+        method="adversarial",
+        batch_size=2,
+        learning_rate=RATE,
+        latent_learning_rate=RATE,
+        depth_learning_rate=RATE,
     )
     network, variables = FastDepth(WIDTH, compute=compute), functions.to_variables(weights)
     step, state, fixed = adversarial.assemble(
@@ -118,7 +122,8 @@ def test_the_adversarial_step_matches_losses_and_updates(oracle, native):
 
 def test_bfloat16_tracks_float32(oracle):
     for (metrics, _), (exact, _) in our_steps(oracle, hardware.choose("bfloat16")):
-        assert metrics == pytest.approx(exact, rel=0.05, abs=5e-3)
+        for name, value in exact.items():  # Consistency is a small difference of two rounded latents.
+            assert metrics[name] == pytest.approx(value, rel=0.25 if name == "consistency" else 0.05), name
         assert metrics != pytest.approx(exact, rel=1e-5)
 
 
