@@ -1,6 +1,7 @@
 """Prints the table of docs/speed.md: each job beside its peer, every run in a process of its own."""
 
 import argparse
+import compileall
 import importlib
 import re
 import sys
@@ -22,6 +23,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):
         parser.error(f"no such group: {', '.join(sorted(unknown))}")
+    compileall.compile_dir(Path(__file__).parents[1] / "jdepth", quiet=1)  # As pip does when it installs.
     print(table.HEADER, flush=True)
     for group in options.groups or GROUPS:
         with tempfile.TemporaryDirectory() as scratch:
