@@ -115,7 +115,7 @@ def main() -> None:
     parser.add_argument("--fastdepth", action="store_true", help="write that model too")
     args = parser.parse_args()
     streets = Streets(_DISTINCT, (8,), drive=True)
-    samples = list(dataclasses.replace(streets, size_hw=(60, 200)) if args.tiny else streets)  # type: ignore[call-overload]
+    samples = list(dataclasses.replace(streets, size_hw=(60, 200)) if args.tiny else streets)
     for count in args.counts:
         write_kitti(args.folder / f"kitti{count}", samples, count)
         write_vkitti(args.folder / f"vkitti{count}", samples, count)

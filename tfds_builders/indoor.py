@@ -20,7 +20,7 @@ class IndoorBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-
             "name": tfds.features.Text(),
             "image": tfds.features.Image(shape=(None, None, 3)),
             "intrinsics": tfds.features.Tensor(shape=(3, 3), dtype=np.float32),
-            "depth_mm": tfds.features.Image(shape=(None, None, 1), dtype=np.uint16),  # 0 for no reading.
+            "depth_mm": encoding.depth_feature(),  # 0 for no reading.
         }
 
     def _record(self, frame: rgbd.Frame) -> Record:
@@ -30,11 +30,11 @@ class IndoorBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-
             "name": frame.name,
             "image": encoding.colour(frame.image, sample.image),
             "intrinsics": sample.camera.matrix.astype(np.float32),
-            "depth_mm": encoding.png(np.rint(sample.depth * rgbd.MILLIMETRES).astype(np.uint16)),
+            "depth_mm": encoding.depth(sample.depth, rgbd.MILLIMETRES),
         }
 
     @staticmethod
     def to_sample(record: Record) -> Sample:
         camera = Camera.from_matrix(record["intrinsics"], *record["image"].shape[:2])
-        depth = record["depth_mm"][..., 0] / np.float32(rgbd.MILLIMETRES)
+        depth = record["depth_mm"] / np.float32(rgbd.MILLIMETRES)
         return Sample(record["name"].decode(), record["image"], camera, depth)

@@ -21,7 +21,7 @@ from jdepth.data import faults, parallel, splits
 from jdepth.errors import UserError
 from jdepth.types import Sample
 
-_SHARD_FRAMES = 128  # TFDS holds a whole shard in memory while it writes.
+_SHARD_FRAMES = 512  # A reader keeps every shard open.
 
 Record = dict[str, Any]
 
@@ -33,14 +33,18 @@ class _OfflineInfo(tfds.core.DatasetInfo):
         """TFDS would look our name up in its public bucket, and wait for a board that has no network."""
 
 
-class _Uncompressed(tfds.core.writer.ExampleWriter):
-    """The images are compressed already. TFDS's Brotli would only slow writing and every read."""
+class _ZstdWriter(tfds.core.writer.ExampleWriter):
+    """It packs depth nearly as well as PNG, and unpacks several times as fast as that or TFDS's Brotli."""
 
     def write(self, path: Any, examples: Iterable[tuple[Any, bytes]]) -> None:
-        writer = ArrayRecordWriter(os.fspath(path), "group_size:1,uncompressed")
-        with contextlib.closing(writer):
-            for _, serialised in examples:
-                writer.write(serialised)
+        try:
+            with contextlib.closing(ArrayRecordWriter(os.fspath(path), "group_size:1,zstd:1")) as writer:
+                for _, serialised in examples:
+                    writer.write(serialised)
+        except RuntimeError as error:  # How it reports a full disk.
+            raise UserError(
+                f"Cannot write the prepared data set ({error}). Make room, or move JDEPTH_CACHE."
+            ) from None
 
 
 class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -49,7 +53,7 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
     The prepared folder's name is a hash of the source files, so a changed source is prepared anew.
     """
 
-    VERSION = tfds.core.Version("1.0.0")
+    VERSION = tfds.core.Version("2.0.0")
     HOMEPAGE: ClassVar[str]
     _split: ClassVar[Callable[..., splits.Split]]  # From a root folder and options to the frames.
 
@@ -119,9 +123,7 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
 
     def _example_writer(self) -> Any:
         file_format = self.info.file_format
-        return (
-            _Uncompressed(file_format) if file_format.value == "array_record" else super()._example_writer()
-        )
+        return _ZstdWriter(file_format) if file_format.value == "array_record" else super()._example_writer()
 
     def _log_download_bytes(self) -> None:
         """Nothing is downloaded, and standard output may be carrying JSON."""
@@ -150,6 +152,7 @@ class LocalBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type
                     bar.close()
                     self._refuse(found, next(written))
                 yield index, record
+                record.clear()  # TFDS keeps a whole shard's records, only to count them.
                 next(written)
                 bar.update()
             if bar.n == total:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import tensorflow_datasets as tfds
 
 from jdepth.data import rgbd, vkitti
@@ -22,16 +21,19 @@ class JdepthVkitti(LocalBuilder):
         return {
             "name": tfds.features.Text(),
             "image": tfds.features.Image(shape=(None, None, 3)),
-            "depth_cm": tfds.features.Image(shape=(None, None, 1), dtype=np.uint16),
+            "depth_cm": encoding.depth_feature(),
         }
 
     def _record(self, frame: rgbd.Frame) -> Record:
-        image = encoding.colour(frame.image, vkitti.read(frame).image)
-        return {"name": frame.name, "image": image, "depth_cm": frame.depth.read_bytes()}
+        sample = vkitti.read(frame)
+        assert sample.depth is not None
+        return {
+            "name": frame.name,
+            "image": encoding.colour(frame.image, sample.image),
+            "depth_cm": encoding.depth(sample.depth, vkitti.CENTIMETRES),
+        }
 
     @staticmethod
     def to_sample(record: Record) -> Sample:
         camera = vkitti.CAMERA.resized(*record["image"].shape[:2])
-        return Sample(
-            record["name"].decode(), record["image"], camera, vkitti.to_metres(record["depth_cm"][..., 0])
-        )
+        return Sample(record["name"].decode(), record["image"], camera, vkitti.to_metres(record["depth_cm"]))

@@ -47,5 +47,4 @@ def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
 
 
 def _run(*arguments: object) -> None:
-    """In a process of its own, or its memory would count towards each side's."""
     subprocess.run([sys.executable, "-m", *map(str, arguments)], check=True, capture_output=True)

@@ -36,7 +36,7 @@ def main() -> None:
     def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
         image = np.asarray(cv2.imread(str(path)))
         scan = np.fromfile(drive / f"velodyne_points/data/{path.stem}.bin", np.float32).reshape(-1, 4)
-        projected = scan[:, :3] @ projection[:, :3].T + projection[:, 3]
+        projected = cv2.transform(scan[None], np.insert(projection, 3, 0, axis=1))[0]  # BLAS would spin.
         u, v, z = projected[projected[:, 2] > 0].T
         (height, width), columns, rows = (
             image.shape[:2],

@@ -29,8 +29,8 @@ class Network:
             for at, layer in enumerate(block) if isinstance(block, nn.Sequential) else ():
                 if isinstance(layer, nn.Conv2d):
                     layer.weight.data *= 6**0.5  # He's scale, or the activations would die out.
-                    block[at], block[at + 1] = nn.utils.fuse_conv_bn_eval(layer, block[at + 1]), nn.Identity()  # type: ignore[arg-type]
-        self.module = module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                    block[at], block[at + 1] = nn.utils.fuse_conv_bn_eval(layer, block[at + 1]), nn.Identity()
+        self.module = module.to(memory_format=torch.channels_last)
 
     def shrink(self, bgr: np.ndarray) -> np.ndarray:
         return cv2.cvtColor(cv2.resize(bgr, self.size, interpolation=cv2.INTER_AREA), cv2.COLOR_BGR2RGB)

@@ -9,7 +9,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 import jdepth
-from jdepth import spec
+from jdepth import memory, spec
 from jdepth.cli import backend_options, input_options
 from jdepth.data import folder, public
 from jdepth.errors import UserError
@@ -71,6 +71,7 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
         running["model"] = jdepth.load(args.model, **options)
     if args.beside and exported.is_export(args.beside):
         running["beside"] = jdepth.load(args.beside)
+    memory.keep_scratch()
     scores, _ = evaluate.run(models, dataset, args.protocol or (), exported=running)
     print(
         json.dumps({"format_version": FORMAT_VERSION, **scores}, indent=2)

@@ -22,6 +22,7 @@ _FISHEYE_MODELS = ("equidistant", "fisheye", "equi", "kannalabrandt")
 _MATRIX_KEYS = ("cameramatrix", "k", "intrinsicmatrix", "mtx")
 _KITTI_LINE = re.compile(r"^[ \t]*(P_rect_0\d|K_0\d|P2)[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _DISTORTION_LINE = re.compile(r"\s*(d|dist[\w ]*)[:=].*\d", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _YAML_KEY = re.compile(r"""(?:^|[{,])[ \t]*["']?([A-Za-z_][\w -]{0,40})["']?:""", re.MULTILINE)
 
@@ -200,6 +201,7 @@ def _kitti(text: str, origin: str, camera: int) -> list[Intrinsics]:
 
 def _cells(line: str) -> list[str]:
     line = line.partition("#")[0].replace("−", "-")
+    line = re.sub(r"\((\d+(?:[.,]\d+)?)\)", r"-\1", line)  # A spreadsheet's way to show a negative number.
     if "." not in line:  # A comma is a decimal mark if something else separates the numbers.
         line = re.sub(r'"(-?\d+),(\d+(?:e[-+]?\d+)?)"', r"\1.\2", line, flags=re.IGNORECASE)
         parts = re.findall(r"[^\s;|]+", line)
@@ -209,17 +211,15 @@ def _cells(line: str) -> list[str]:
 
 
 def number_rows(text: str, origin: str, remedy: str) -> list[list[float]]:
+    """Text above the first row is a title, unless it is a row but for one cell."""
     rows: list[list[float]] = []
     for number, line in enumerate(text.splitlines(), 1):
-        try:
-            row = [float(cell) for cell in _cells(re.sub(r"^\s*\w+\s*[=:]\s*(?=\[)", "", line))]
-        except ValueError:
-            if rows or _DISTORTION_LINE.match(line):  # Other text above the first row is a title.
-                raise UserError(
-                    f"{origin}, line {number}: {line[:60]!r} is not a row of the matrix. {remedy}"
-                ) from None
-            continue
-        rows += [row] if row else []
+        cells = _cells(re.sub(r"^\s*\w+\s*[=:]\s*(?=\[)", "", line))
+        row = [float(cell) for cell in cells if _NUMBER.fullmatch(cell)]
+        if len(row) == len(cells):
+            rows += [row] if row else []
+        elif rows or _DISTORTION_LINE.match(line) or (len(row) == len(cells) - 1 > 1 and 0 in row):
+            raise UserError(f"{origin}, line {number}: {line[:60]!r} is not a row of the matrix. {remedy}")
     return rows
 
 

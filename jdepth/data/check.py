@@ -126,8 +126,7 @@ def _labelled(path: Path, options: Options, survey: Survey, warnings: list[str])
 
     add = functools.partial(survey.add_sample, calibrated=samples.calibrated)
     _read_each(samples.__getitem__, len(samples), options, survey, add)
-    if samples.unpaired:
-        warnings.append(f"Images without depth: {len(samples.unpaired):,}, such as {samples.unpaired[0]}.")
+    warnings += samples.notes
     if survey.example and (
         doubt := _unit_doubt(survey.facts()["depth_m"], survey.example, options.depth_scale)
     ):

@@ -41,7 +41,7 @@ class Distances:
         self._along_ray = "distance" in found
         columns = table.read(found, text=["frame"])
         metres = columns["distance" if self._along_ray else "depth"]
-        for row in np.flatnonzero(~((metres >= _LIKELY_M[0]) & (metres <= _LIKELY_M[1]))):
+        for row in np.flatnonzero(~((metres >= _LIKELY_M[0]) & (metres <= _LIKELY_M[1]))).tolist():
             raise table.error(row, f"{metres[row]:g} is not a likely distance. Give it in metres.")
         self._points = np.column_stack([columns["x"], columns["y"], metres])
         words = columns.get("frame")

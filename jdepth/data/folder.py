@@ -47,6 +47,13 @@ class LabelledFolder:
         )
         self[0]  # A missing unit or a wrong calibration is reported now, before any training starts.
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was passed over, for the user."""
+        return tuple(
+            f"Images without depth: {len(self.unpaired):,}, such as {one}." for one in self.unpaired[:1]
+        )
+
     def __len__(self) -> int:
         return len(self.pairs)
 

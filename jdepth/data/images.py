@@ -121,7 +121,7 @@ def upright_pixels(image: Image.Image, mode: str | None = None) -> tuple[np.ndar
 
 def is_deep(image: Image.Image) -> bool:
     """Whether an image that is not loaded yet is stored with 16 bits a channel."""
-    return bool(re.search(r";16[BLN]", str(image.tile[:1])))
+    return bool(re.search(r";16[BLN]", str(getattr(image, "tile", [])[:1])))
 
 
 def to_8_bits(samples: np.ndarray) -> np.ndarray:

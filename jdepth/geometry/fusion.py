@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from jdepth import memory
 from jdepth.geometry import fusion_cues
 from jdepth.metrics.depth import MIN_DEPTH_M
 from jdepth.types import Camera
@@ -20,6 +21,7 @@ MIXER_FILE = Path(__file__).with_name("fusion_mixer.safetensors")
 LAYERS = 3
 _ROWS_AT_ONCE = 8
 _MAX_LOGIT = 30
+_keep_scratch_once = functools.cache(memory.keep_scratch)
 
 
 def fuse(
@@ -37,7 +39,7 @@ def fuse(
         depth: The network's float32 metres for the whole view, up to `limit_m`. Its scale may be wrong.
         points: [N, 3] float32 column, row and metres in `camera`'s image: at least one, and all valid.
     """
-    _keep_scratch_memory()
+    _keep_scratch_once()
     base, stack = fusion_cues.gather(image, depth, points, camera, max_depth_m, limit_m)
     rows = stack.transpose(1, 0, 2)
     # Products of one row stay in the cache, and are too small for BLAS to start threads that would spin.
@@ -55,16 +57,6 @@ def mix(xp: Any, mixer: Mapping[str, Any], cues: Any) -> Any:
     weights = xp.exp(hidden.clip(-_MAX_LOGIT, _MAX_LOGIT))
     candidates = cues[..., : fusion_cues.CANDIDATES, :]
     return xp.einsum("...kn,...kn->...n", weights, candidates) / weights.sum(axis=-2)
-
-
-@functools.cache
-def _keep_scratch_memory() -> None:
-    """Once glibc has seen a large block freed, it keeps twice that much (see mallopt).
-
-    Otherwise it returns the scratch arrays to the system after each frame, and faulting them in again
-    takes a third of the time.
-    """
-    np.empty(16 << 20, np.uint8)
 
 
 @functools.cache

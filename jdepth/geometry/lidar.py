@@ -108,9 +108,10 @@ def rasterise(points: np.ndarray, height: int, width: int) -> np.ndarray:
     """[H, W] metres, 0 without a reading. The nearest point wins a pixel."""
     points = inside(points, height, width)
     column, row = np.rint(points[:, :2]).astype(np.intp).T
-    depth = np.full(height * width, np.inf, np.float32)
-    np.minimum.at(depth, row * width + column, points[:, 2])
-    return np.where(np.isinf(depth), np.float32(0), depth).reshape(height, width)
+    places, depth = row * width + column, np.zeros(height * width, np.float32)
+    depth[places] = points[:, 2]
+    np.minimum.at(depth, places, points[:, 2])
+    return depth.reshape(height, width)
 
 
 def depth_map(sample: Sample) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from jdepth.errors import UserError
 from jdepth.geometry.framing import resize_smooth
 
-DEFAULT_MEMORY = 0.6
+DEFAULT_MEMORY = 0.5
 _FLOW_PIXELS = 128 * 320
 _MIN_FLOW_SIDE = 32
 _MAX_LOG_CHANGE = 0.4  # A larger jump is another surface, not flicker.
@@ -55,7 +55,7 @@ class Smoother:
         flow = self._flow.calc(grey, past_grey, None)  # type: ignore[call-overload]
         sources = flow + np.indices(grey.shape, np.float32)[::-1].transpose(1, 2, 0)
         past_grey, past_log_depth = (
-            cv2.remap(array, sources, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            cv2.remap(array, sources, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
             for array in (past_grey, past_log_depth)
         )
         # What has grown wider has come nearer by as much. Without this, depth would lag as the camera moves.

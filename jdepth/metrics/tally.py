@@ -58,9 +58,9 @@ def of_frame(
     depths: Mapping[str, np.ndarray], truth: np.ndarray, protocol: Protocol, max_depth_m: float
 ) -> Tally:
     """`depths` has each row's [H, W] metres. A frame with nothing to score does not count as one."""
-    mask = protocol.scored(truth, max_depth_m)
-    measured = truth[mask]
-    beyond = int(np.count_nonzero(protocol.scored(truth, np.inf))) - len(measured)
+    readings = np.flatnonzero(protocol.scored(truth, np.inf))
+    places = readings[truth.take(readings) < max_depth_m]
+    measured, beyond = truth.take(places), len(readings) - len(places)
     sums: dict[Any, Any] = {"beyond": beyond, "scored": len(measured), "pixels": truth.size}
     if not len(measured):
         return Tally(collections.Counter(sums))
@@ -68,10 +68,10 @@ def of_frame(
     bands = [far & ~near for near, far in itertools.pairwise(nearer)]
     sums |= {"frames": 1} | {band: int(np.count_nonzero(inside)) for band, inside in enumerate(bands)}
     for row, depth in depths.items():
-        predicted = depth[mask]
+        predicted = depth.take(places)
         for scaling in metrics.SCALINGS:
             scores = metrics.score(predicted, measured, max_depth_m, scaling)
             sums |= {(scaling, row, name): value for name, value in scores.items()}
         errors = np.abs(predicted.clip(metrics.MIN_DEPTH_M, max_depth_m) - measured) / measured
         sums |= {(band, row): float((errors * inside).sum()) for band, inside in enumerate(bands)}
-    return Tally(collections.Counter(sums), tuple(depths), float(mask.any(axis=1).argmax() / len(mask)))
+    return Tally(collections.Counter(sums), tuple(depths), int(places[0]) // truth.shape[1] / len(truth))

@@ -60,12 +60,13 @@ def open_own(data: ConfigDict, with_depth: bool) -> Dataset:
     """Without `with_depth`, depth images are not even opened. With it, the last fifth is withheld."""
     root, camera_file, guess = Path(data.root), Path(data.camera) if data.camera else None, _Guess()
     recording = open_recording(root, camera_file, data.topic or None)
-    recording.announce()
     labelled, positions, stills = None, {}, [_Still("", number, False) for number in range(len(recording))]
     if with_depth and isinstance(recording, Stills) and folder.has_depth_images(root):
         labelled = folder.open_labelled(root, camera_file, data.depth_scale)
         positions = {name: position for position, name in enumerate(labelled.names)}
         stills = [_Still(path.stem, n, path.stem in positions) for n, path in enumerate(recording.files)]
+        recording.notes = labelled.notes
+    recording.announce()
     split = splits.withhold(stills, "frames", data.hold_out)
     train, test = (
         [positions[still.name] for still in side if still.labelled] for side in (split.train, split.test)

@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 import jdepth
-from jdepth import files
+from jdepth import files, memory
 from jdepth.data import parallel
 from jdepth.data.layout import PREDICTION_MANIFEST
 from jdepth.data.recording import Frame, Recording
@@ -80,6 +80,7 @@ def write_estimates(
     """`estimates` has one for each frame of `recording`. `about` goes into the manifest."""
     cameras: dict[tuple[Any, ...], int] = {}
     entries: list[dict[str, Any]] = []
+    memory.keep_scratch()
     with output_folder.filling(out, recording.path) as stage:
         writer = Writer(stage, tuple(formats), card.max_depth_m)
 

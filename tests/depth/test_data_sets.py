@@ -1,3 +1,4 @@
+import resource
 import shutil
 import sys
 
@@ -159,3 +160,15 @@ def test_missing_data_says_where_to_get_it(tmp_path):
     shutil.rmtree(tmp_path / "vkitti_1.3.1_depthgt")
     with pytest.raises(UserError, match=r"depth image of .*00000.png is missing.\n6 files are bad"):
         opened("vkitti", tmp_path)
+
+
+def test_a_full_disk_is_named_and_preparing_can_be_tried_again(tmp_path):
+    root, limits = write_kitti(tmp_path / "kitti"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    opened("kitti", root).prepare(False)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
+    try:
+        with pytest.raises(UserError, match=r"File too large.*JDEPTH_CACHE"):
+            prepared("kitti", root)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(prepared("kitti", root).labelled(None)) == 6

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from jdepth.data import extrinsics
 from jdepth.data.calibration import read_calibration
 from jdepth.errors import UserError
 from jdepth.geometry.lens import Lens
@@ -144,6 +145,7 @@ def test_a_wrong_yaml_is_refused_with_its_cause(tmp_path, changes, cause):
         ("", "no rows of numbers"),
         ("60,0,31\n0,62,24,5\n0,0,1", "rows of 3, 4, 3 numbers"),
         ("1.060,5;0;31\n0;62;24\n0;0;1", "rows of 4, 3, 3 numbers"),
+        ("fx 0 31\n0 62 24\n0 0 1", "line 1"),
         ("60 0 31\n0 fy 24\n0 0 1", "line 2"),
         ("600 0 320\n0 600 240\n0 0 1", r"centre at \(320, 240\), but the image is 64×48"),
         ("D: -0.3 0.1 0 0 0\n60 0 31\n0 62 24\n0 0 1", "line 1"),
@@ -155,3 +157,11 @@ def test_a_wrong_yaml_is_refused_with_its_cause(tmp_path, changes, cause):
 def test_a_wrong_text_is_refused_with_its_cause(lens_of, text, cause):
     with pytest.raises(UserError, match=cause):
         lens_of(text)
+
+
+@pytest.mark.parametrize(
+    "text", ["0,(1),0,0.06\n0,0,(1),(0.08)\n1,0,0,0", "0;-1;0;0,06\n0;0;-1;-0,08\n1;0;0;0\n0;0;0;1"]
+)
+def test_a_mount_as_a_spreadsheet_shows_it(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    assert extrinsics.read(tmp_path / "a.csv")[:2].tolist() == [[0, -1, 0, 0.06], [0, 0, -1, -0.08]]
