@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 # mypy and import-linter see jdepth.specs and jdepth.tfds_builders only in a regular install.
 SITE := .cache/site
 
-.PHONY: demo test test-slow test-all lint benchmark constraints
+.PHONY: demo test test-slow test-all lint benchmark accuracy constraints
 
 demo: .venv/installed
 	$(BIN)/python -m jdepth.run --spec specs/demo.py --workdir runs/demo
@@ -27,17 +27,12 @@ lint: .venv/installed-test
 	cd $(SITE) && PYTHONPATH=. ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
 
 benchmark: .venv/installed-torch
-	$(BIN)/python -m benchmarks.adversarial_step
-	$(BIN)/python -m benchmarks.export
-	$(BIN)/python -m benchmarks.lidar_speed
-	$(BIN)/python -m benchmarks.resnet_memory
-	$(BIN)/python -m benchmarks.vmap
-ifeq ($(wildcard $(KITTI_RAW)),)
-	@echo "Left out: the benchmarks on KITTI drive 0005. For those, run make benchmark KITTI_RAW=ROOT."
-else
+	$(BIN)/python -m benchmarks
+
+# On KITTI drive 0005. If it lies elsewhere: make accuracy KITTI_RAW=ROOT
+accuracy: .venv/installed
 	$(BIN)/python -m benchmarks.adaptation $(KITTI_RAW)
 	$(BIN)/python -m benchmarks.lidar_teaching $(KITTI_RAW)
-endif
 
 constraints: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --upgrade --no-annotate --python-version 3.10 \

@@ -3,6 +3,7 @@
 import ast
 import importlib.resources
 import math
+import re
 import runpy
 import traceback
 from collections.abc import Callable, Iterator
@@ -192,12 +193,14 @@ def _failure(path: Path, error: Exception) -> str:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
     if isinstance(error, SyntaxError):
         return f"{path}, line {error.lineno}, is not Python: {error.msg}."
-    # ConfigDict's message goes on to say how to unlock it, and keeps its suggestion for the last line.
-    lines = str(error.args[0] if len(error.args) == 1 else error).splitlines() or [""]
-    hints = [line for line in lines[1:] if line.startswith("Did you mean")]
-    reason = f"{type(error).__name__}: {lines[0].split(' and cannot be added')[0].rstrip('.')}."
+    words = " ".join(str(error).split())
+    if unknown := re.search(r'Key "(\w+)" does not exist|instead of "(\w+)"', words):  # ConfigDict's is long.
+        name, known = unknown[1] or unknown[2], re.findall(r"\w+", " ".join(dict(flatten(defaults()))))
+        reason = f"The spec has no key {name}. {suggestion(name, known) or 'See docs/specs.md.'}"
+    else:
+        reason = f"{type(error).__name__}: {words.rstrip('.')}."
     if frames:
-        return " ".join([f"{path}, line {frames[-1].lineno}: {reason}", *hints])
+        return f"{path}, line {frames[-1].lineno}: {reason}"
     return f"{path}: {reason} Its get_config() must return jdepth.spec.defaults() with your changes."
 
 

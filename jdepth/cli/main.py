@@ -48,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status."""
     argv = list(sys.argv[1:] if argv is None else argv)
     name, parser = _command(argv[:1])
+    process.collect_garbage_seldom()
     warnings.filterwarnings("ignore", module="PIL")  # What matters about an image becomes a UserError.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal has every character.

@@ -1,7 +1,9 @@
 """How a process behaves towards its user: its log, its errors in a line, and Ctrl-C."""
 
+import atexit
 import contextlib
 import errno
+import gc
 import logging
 import os
 import re
@@ -17,6 +19,12 @@ from jdepth import files
 INTERRUPTED = 128 + signal.SIGINT
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _CACHE_WARNING = re.compile(r"Error (reading|writing) persistent compilation cache entry for '([\w.-]+)'")
+
+
+def collect_garbage_seldom() -> None:
+    """Loading JAX makes a million objects. Looking for garbage among them would be a quarter of start-up."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 @contextlib.contextmanager

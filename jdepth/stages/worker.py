@@ -44,6 +44,7 @@ def call(function: Callable[..., Value], *arguments: Any) -> Value:
 def _serve(parent: Connection, level: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer.
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    process.collect_garbage_seldom()
     function, arguments = parent.recv()
     # The progress bars' own lock is a semaphore, of whose loss Python warns when a worker is ended.
     from tqdm import tqdm

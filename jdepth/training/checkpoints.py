@@ -1,25 +1,29 @@
 """Training state on disk, through Orbax."""
 
+import contextlib
 import errno
 import logging
 import os
 import re
 import shutil
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from jdepth import files
+from jdepth import files, memory
 from jdepth.errors import NewerFormatError
-from jdepth.runtime.model_folder import checksum
+from jdepth.runtime.model_folder import Arrays, checksum
 from jdepth.steps.state import TrainState
 from jdepth.training.devices import agreed
 
 FORMAT_VERSION = 1
 _KEPT = 2
 _OURS = re.compile(r"\d+(\.old\d*|\.orbax-checkpoint-tmp.*)?")
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EIO)
 
 History = dict[str, list[float]]  # Each metric, and the seconds, at every step so far.
 
@@ -34,62 +38,100 @@ class Checkpoints:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
-        self._orbax = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
+        # Weights hardly compress, and compressing holds a second copy of them.
+        self._orbax = ocp.Checkpointer(
+            ocp.CompositeCheckpointHandler(
+                state=ocp.PyTreeCheckpointHandler(use_compression=False), progress=ocp.JsonCheckpointHandler()
+            )
+        )
 
     def save(self, state: TrainState, history: History) -> Path:
         path = self._folder / str(int(state.step))
         self._folder.mkdir(parents=True, exist_ok=True)
         if not agreed(path.exists()):
             self._write(path, _named(state), history)
-        if jax.process_index():
-            return path
-        kept = [other for other in self._complete() if int(other.name) <= int(state.step)][:_KEPT]
-        for other in set(self._folder.iterdir()) - set(kept):
-            if _OURS.fullmatch(other.name):  # Also those cut off, damaged or wound back.
-                shutil.rmtree(other, ignore_errors=True)
+            memory.release()
+        self._delete_all_but(
+            [other for other in self._complete() if int(other.name) <= int(state.step)][:_KEPT]
+        )
         return path
 
     def restore(self, start: TrainState) -> tuple[TrainState, History]:
-        """The newest checkpoint that opens, or `start`."""
+        """The newest checkpoint that opens, or `start`. Like a step, it uses up the state it replaces."""
+        self._delete_all_but(self._complete())
         for path in self._complete():
             try:
-                return self._read(path, start)
+                with _without_tracebacks():
+                    arrays, history = self._read(path, _named(start))
             except (NewerFormatError, MemoryError, PermissionError):
                 raise
             except Exception:  # Orbax and TensorStore raise many kinds for a damaged file.
                 log.warning("The checkpoint %s is damaged. Going back to before it.", path)
                 if agreed(True) and jax.process_index() == 0:  # Once every process has left it.
                     files.set_aside(path)
+                continue
+            for leaf in jax.tree.leaves(start):
+                leaf.delete()
+            leaves = [jax.device_put(arrays.pop(name)) for name in _named(start)]
+            return jax.tree.unflatten(jax.tree.structure(start), leaves), history
         return start, {}
 
-    def _write(self, path: Path, arrays: dict[str, np.ndarray], history: History) -> None:
-        progress = {"format_version": FORMAT_VERSION, "crc32": checksum(arrays), "history": history}
-        items = ocp.args.Composite(state=ocp.args.StandardSave(arrays), progress=ocp.args.JsonSave(progress))
+    def _write(self, path: Path, arrays: dict[str, jax.Array], history: History) -> None:
+        """Orbax would copy NumPy's arrays first, so it gets JAX's."""
+        crc32 = checksum(jax.device_get(arrays))
+        progress = {"format_version": FORMAT_VERSION, "crc32": crc32, "history": history}
+        items = ocp.args.Composite(state=ocp.args.PyTreeSave(arrays), progress=ocp.args.JsonSave(progress))
         try:
-            with files.naming(path):
+            with files.naming(path), _without_tracebacks():
                 self._orbax.save(path, items)
         except ValueError as error:  # TensorStore's, with the system's words somewhere in a long text.
-            for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EIO):
+            for code in _DISK_ERRORS:
                 if os.strerror(code) in str(error):
                     raise OSError(code, os.strerror(code), str(path)) from None
             raise
 
-    def _read(self, path: Path, start: TrainState) -> tuple[TrainState, History]:
+    def _read(self, path: Path, template: dict[str, jax.Array]) -> tuple[Arrays, History]:
         progress = self._orbax.restore(path, ocp.args.Composite(progress=ocp.args.JsonRestore())).progress
         files.check_version(progress, path, FORMAT_VERSION)
-        template = _named(start)
-        arrays = self._orbax.restore(path, ocp.args.Composite(state=ocp.args.StandardRestore(template))).state
-        if checksum(arrays) != progress["crc32"]:
-            raise ValueError("The arrays do not match their checksum.")
-        state = jax.tree.unflatten(jax.tree.structure(start), [arrays[name] for name in template])
-        return jax.device_put(state), progress["history"]
+        on_host = dict.fromkeys(
+            template, ocp.RestoreArgs(restore_type=np.ndarray)
+        )  # Whatever devices saved it.
+        arrays = self._orbax.restore(
+            path, ocp.args.Composite(state=ocp.args.PyTreeRestore(restore_args=on_host))
+        ).state
+        fits = all(arrays[name].shape == leaf.shape for name, leaf in template.items())
+        if not fits or checksum(arrays) != progress["crc32"]:
+            raise ValueError("The arrays are not those that were saved.")
+        return arrays, progress["history"]
 
     def _complete(self) -> list[Path]:
         found = (path for path in self._folder.glob("*") if path.name.isdecimal())
         return sorted(found, key=lambda path: int(path.name), reverse=True)
 
+    def _delete_all_but(self, kept: list[Path]) -> None:
+        """Also those that were cut off, damaged or wound back, but nothing that a user has put there."""
+        for path in self._folder.glob("*") if jax.process_index() == 0 else ():
+            if path not in kept and _OURS.fullmatch(path.name):
+                shutil.rmtree(path, ignore_errors=True)
 
-def _named(state: TrainState) -> dict[str, np.ndarray]:
-    """Host arrays under flat names, which depend on neither the devices nor the classes of the libraries."""
+
+@contextlib.contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Orbax logs one for each of its threads that fails, before it raises the error."""
+    absl = logging.getLogger("absl")
+    was_disabled, absl.disabled = absl.disabled, True
+    try:
+        yield
+    except Exception:
+        # The other reads and writes end later, and each then finds its event loop closed.
+        usual = sys.unraisablehook
+        sys.unraisablehook = lambda late: None if "loop is closed" in str(late.exc_value) else usual(late)
+        raise
+    finally:
+        absl.disabled = was_disabled
+
+
+def _named(state: TrainState) -> dict[str, jax.Array]:
+    """Flat names, which do not depend on the classes of the libraries."""
     leaves = jax.tree.leaves_with_path(state)
-    return {jax.tree_util.keystr(path, simple=True, separator=":"): np.asarray(leaf) for path, leaf in leaves}
+    return {jax.tree_util.keystr(path, simple=True, separator=":"): leaf for path, leaf in leaves}

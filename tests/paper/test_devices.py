@@ -60,15 +60,20 @@ def pair(folder, name, *second_options):
     )
 
 
+def read(path):
+    reader = ocp.PyTreeCheckpointer()
+    on_host = dict.fromkeys(
+        reader.metadata(path).item_metadata.tree, ocp.RestoreArgs(restore_type=np.ndarray)
+    )
+    return reader.restore(path, restore_args=on_host)
+
+
 def assert_same(folder, name, outcomes, devices):
     assert all(status == 0 for status, _ in outcomes), outcomes
     ours, alone = (files.read_json(folder / one / "results.json")["pretrain"] for one in (name, "alone"))
     assert (ours["devices"], alone["devices"]) == (devices, 1)
     np.testing.assert_allclose(ours["curves"]["loss"], alone["curves"]["loss"], rtol=1e-4)
-    reader = ocp.StandardCheckpointer()
-    found, expected = (
-        reader.restore(folder / one / "checkpoints/pretrain/10/state") for one in (name, "alone")
-    )
+    found, expected = (read(folder / one / "checkpoints/pretrain/10/state") for one in (name, "alone"))
     for part, limit in (("params", 1e-6), ("batch_stats", 3e-5), ("opt_state", 0.05)):
         keys = [key for key in expected if key.startswith(part) and expected[key].ndim]
         first, second = (np.concatenate([state[key].ravel() for key in keys]) for state in (found, expected))

@@ -37,6 +37,13 @@ def test_the_starter_model_is_small_and_from_the_simulator():
         ({"format_version": 99}, "Upgrade"),
         ({"focal_px": -1}, "damaged"),
         ({"image_hw": None}, "damaged"),
+        ({"image_hw": [float("inf"), 32]}, "damaged"),
+        ({"image_hw": [100_000, 100_000]}, "its image_hw is not valid"),
+        ({"framing": "other"}, "its framing is not valid"),
+        ({"output": "Log"}, "its output is not valid"),
+        ({"source": "streets"}, "its source is not valid"),
+        ({"camera": {"fx": 0, "fy": 1, "cx": 0, "cy": 0, "height": 9, "width": 9}}, "damaged"),
+        ({"format_version": True}, "no format_version"),
         ({"architecture": "other"}, "unknown"),
         ({"width": 1.0}, "do not fit"),
     ],
@@ -57,6 +64,6 @@ def test_cut_weights_are_refused(folder):
 def test_twice_the_focal_length_gives_twice_the_metres():
     predictor = jdepth.load("street")
     image = np.random.default_rng(0).integers(0, 255, (90, 160, 3), np.uint8)
-    wide, long = (predictor.predict(image, Camera(focal, focal, 80, 45, 90, 160)) for focal in (20, 40))
+    wide, long = (predictor.predict(image, Camera(focal, focal, 80, 45, 90, 160)) for focal in (50, 100))
     assert wide.shape == (90, 160)
     np.testing.assert_allclose(long, 2 * wide, rtol=1e-5)

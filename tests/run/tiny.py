@@ -8,7 +8,7 @@ from jdepth import spec
 def get_config():
     config = spec.defaults()
     config.precision = "float32"
-    config.model.update(width=0.125, image_hw=(32, 96))
+    config.model.update(width=0.0625, image_hw=(32, 96))
     config.source.update(frames=16, test_frames=2)
     config.target.update(frames=4, test_frames=2, condition="fog")
     config.pretrain.update(steps=16, batch_size=2)
