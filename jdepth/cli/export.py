@@ -14,7 +14,7 @@ from jdepth.errors import UserError
 from jdepth.export import destination, frames
 from jdepth.geometry.lens import Lens
 from jdepth.report import export as report
-from jdepth.runtime import model_folder
+from jdepth.runtime import exported, model_folder
 from jdepth.runtime.model_folder import Card
 
 _log = logging.getLogger(__name__)
@@ -40,8 +40,10 @@ def main(parser: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     if args.frames:
         chosen, lens = _from_recording(open_recording(args.frames, args.camera, args.topic), model.card)
     else:
-        lens = _from_calibration(args.camera, model.card) if args.camera else None
-        chosen = frames.simulated(model.card)
+        chosen, lens = frames.simulated(model.card), None
+    if not lens and (calibration_file := args.camera or exported.camera_file(args.model)):
+        lens = _from_calibration(calibration_file, model.card)
+        _log.info("Camera: %s.", calibration_file)
     _log.info("Converting the model, and checking each variant against JAX.")
     from jdepth.export import writing  # Loading JAX takes seconds, so mistakes are found before it.
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import hashlib
-import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -63,8 +62,8 @@ def write(model: Model, out: Path, frames: Frames, lens: Lens | None = None) -> 
         trial = variants.Trial(frames.measuring, gain * _outputs(model, frames), card.max_depth_m)
         keep(destination.JAX, _jax_artifact(forward, card.image_hw))
         described = variants.build(forward, trial, frames.calibration, keep)
-        keep(names.REFERENCE_INPUT, _npy(pixels.to_input(trial.images[0])))
-        keep(names.REFERENCE_OUTPUT, _npy(trial.depths[:1, None]))
+        keep(names.REFERENCE_INPUT, pixels.to_npy(pixels.to_input(trial.images[0])))
+        keep(names.REFERENCE_OUTPUT, pixels.to_npy(trial.depths[:1, None]))
         if lens:
             keep(names.CAMERA, lens_files.as_yaml(lens))
         if lens and lens.distorts:
@@ -108,10 +107,11 @@ def _jax_artifact(forward: Callable[[jax.Array], jax.Array], image_hw: tuple[int
     """The function that the ONNX files are traced from, with their input and output."""
     image = jax.ShapeDtypeStruct((1, 3, *image_hw), np.float32)
     channels_first = jax.jit(lambda image: forward(image.transpose(0, 2, 3, 1))[:, None])
-    return bytes(jax.export.export(channels_first, platforms=("cpu", "cuda"))(image).serialize())
-
-
-def _npy(array: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, np.ascontiguousarray(array))
-    return buffer.getvalue()
+    # The artifact names source files, which must not give away this machine's folders.
+    setting = "jax_hlo_source_file_canonicalization_regex"
+    usual = jax.config.values[setting]
+    jax.config.update(setting, r".*[/\\]")
+    try:
+        return bytes(jax.export.export(channels_first, platforms=("cpu", "cuda"))(image).serialize())
+    finally:
+        jax.config.update(setting, usual)

@@ -80,13 +80,13 @@ class Outputs:
             path = self._folder / (picture.name + SUFFIXES[name])
             if not (self._source.live and self.count):
                 self._removable.append(path)
-            with self._partial.open("wb") as file:
-                if name == "npy":
-                    np.save(file, depth)
-                else:
-                    scale = pixels.png_scale(self._max_depth_m)
-                    image = colours if name == "preview" else pixels.to_png16(depth, scale)
-                    file.write(cv2.imencode(path.suffix, image)[1].tobytes())
+            if name == "npy":
+                content = pixels.to_npy(depth)
+            else:
+                scale = pixels.png_scale(self._max_depth_m)
+                image = colours if name == "preview" else pixels.to_png16(depth, scale)
+                content = cv2.imencode(path.suffix, image)[1].tobytes()
+            self._partial.write_bytes(content)
             self._partial.replace(path)
         self._frames.write(json.dumps({"name": picture.name, "time_s": picture.time_s}).encode() + b"\n")
         self.count += 1

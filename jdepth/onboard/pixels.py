@@ -1,5 +1,6 @@
-"""Resizing, and depth as 16-bit codes or colours: what must be the same on a board and off it."""
+"""Resizing, and depth as files, 16-bit codes or colours: what must be the same on a board and off it."""
 
+import io
 from typing import Any, Dict, Tuple
 
 import cv2
@@ -31,6 +32,13 @@ def resize_nearest(array: np.ndarray, size_hw: Size) -> np.ndarray:
 def to_input(image: np.ndarray) -> np.ndarray:
     """[H, W, 3] uint8 RGB at the network's size to the input of an exported graph."""
     return np.ascontiguousarray(image.transpose(2, 0, 1)[None], np.float32) / np.float32(255)
+
+
+def to_npy(array: np.ndarray) -> bytes:
+    """Writing straight to a file, NumPy would report a full disk without its cause."""
+    buffer = io.BytesIO()
+    np.save(buffer, np.ascontiguousarray(array))
+    return buffer.getvalue()
 
 
 def png_scale(max_depth_m: float) -> float:

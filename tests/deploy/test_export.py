@@ -70,6 +70,7 @@ def test_onnx_and_the_jax_artifact_give_the_models_metres(export_of, architectur
     assert expected.std() > 0.01 * expected.mean()
     np.testing.assert_allclose(run(folder / "model.onnx", image), expected, rtol=1e-4, strict=True)
     artifact = jax.export.deserialize(bytearray((folder / "model.jaxexport").read_bytes()))
+    assert "jdepth/" not in artifact.mlir_module()
     assert artifact.platforms == ("cpu", "cuda")
     np.testing.assert_allclose(artifact.call(as_input(image)), expected, rtol=1e-4)
 
@@ -258,4 +259,6 @@ def test_frames_with_their_calibration_set_the_graphs_metres(command, model, fol
     )
     assert (status, "int8 was calibrated on 4 others" in printed) == (0, True)
     image = street_images(1, IMAGE_HW)[0]
+    np.testing.assert_allclose(run(out / "model.onnx", image), 1.5 * metres(model, image), rtol=1e-4)
+    assert command("export", out, "--out", out)[0] == 0  # An export keeps its camera.
     np.testing.assert_allclose(run(out / "model.onnx", image), 1.5 * metres(model, image), rtol=1e-4)

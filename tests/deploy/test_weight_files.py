@@ -10,9 +10,11 @@ import zipfile
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from jdepth.errors import UserError
-from jdepth.runtime import state_dict
+from jdepth.models import torch_names
+from jdepth.runtime import model_folder, state_dict
 from tests.detection.damage import damaged
 
 VALUES = np.arange(6, dtype="<f4")
@@ -95,3 +97,23 @@ def test_a_damaged_memo_index_costs_no_memory(tmp_path, save):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e7
+
+
+def test_import_fills_only_an_empty_folder_and_only_with_sound_weights(command, model, tmp_path, monkeypatch):
+    leaves = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+    tensors = {}
+    for name, array in model.weights.items():
+        layer, _, leaf = name.partition("/")[2].rpartition("/")
+        theirs = f"{torch_names.RELEASED['fastdepth'][layer]}.{leaves.get(leaf, leaf)}"
+        tensors[theirs] = array.transpose(3, 2, 0, 1).copy() if leaf == "kernel" else array
+
+    def imported(tensors, out):
+        safetensors.numpy.save_file(tensors, path := tmp_path / "w_32x64.SAFETENSORS")
+        return command("import", path, "--trained-on", "kitti", "--out", out)
+
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    assert "is not empty" in imported(tensors, tmp_path)[2]
+    assert "negative variance" in imported(tensors | {"conv0.1.running_var": -np.ones(4, "f4")}, ".")[2]
+    assert imported(tensors, ".")[0] == 0
+    np.testing.assert_equal(model_folder.load(".").weights, model.weights)
