@@ -38,8 +38,7 @@ def coco_summary(truth: GroundTruth, detections: Detections) -> dict[str, float 
 
 def by_class(order: np.ndarray, label: np.ndarray, wanted: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Yields each class that has something to find, with its rows in the sequence of `order`."""
-    # A small integer type makes NumPy's stable sort a radix sort.
-    rows = order[np.argsort(label[order].astype(np.min_scalar_type(len(wanted))), kind="stable")]
+    rows = order[matching.small_order(label[order])]
     ends = np.cumsum(np.bincount(label[order], minlength=len(wanted)))
     for index in np.flatnonzero(wanted).tolist():
         yield index, rows[ends[index - 1] if index else 0 : ends[index]]
@@ -50,10 +49,12 @@ class _Evaluation:
         truth, detections = matching.without_ignored(truth, detections)
         truth.counted()
         order = _ranking(truth, detections)
-        place = matching.occurrence(matching.group_of(detections, truth)[order])
-        self.order = order[place < _MAX_PER_IMAGE]
-        self.rank = matching.ranks(order)
-        self.place = place[self.rank]
+        # Ranked group by group, the pairs need no sorting into groups in each of the forty assignments.
+        group = matching.group_of(detections, truth)
+        grouped = order[np.argsort(group[order], kind="stable")]
+        self.rank = matching.ranks(grouped)
+        self.place = matching.occurrence(group[grouped])[self.rank]
+        self.order = order[self.place[order] < _MAX_PER_IMAGE]
         pairs = matching.find_pairs(truth, detections, min_iou)
         self.pairs = pairs.take(self.place[pairs.detection] < _MAX_PER_IMAGE)
         self.truth, self.detections = truth, detections

@@ -66,6 +66,11 @@ def occurrence(keys: np.ndarray) -> np.ndarray:
     return count
 
 
+def small_order(values: np.ndarray) -> np.ndarray:
+    """A stable argsort of small counts. A narrow type makes NumPy's a radix sort."""
+    return np.argsort(values.astype(np.min_scalar_type(values.max(initial=0))), kind="stable")
+
+
 def overlapping(
     groups: np.ndarray,
     boxes: np.ndarray,
@@ -125,7 +130,7 @@ def turns(owner: np.ndarray, group: np.ndarray) -> Iterator[np.ndarray]:
     """Splits pairs, sorted by their owner's rank, into turns that hold one owner of each group."""
     new_owner = run_starts(owner)
     turn = occurrence(group[new_owner])[np.cumsum(new_owner) - 1]
-    order = np.argsort(turn, kind="stable")
+    order = small_order(turn)
     for begin, end in itertools.pairwise([0, *np.cumsum(np.bincount(turn)).tolist()]):
         yield order[begin:end]
 
@@ -142,7 +147,7 @@ def assign(
     """Lets each detection, in order of rank, take a box among those it is paired with.
 
     Args:
-        rank: [number of detections], lowest first.
+        rank: [number of detections], lowest first. Only the order within a class and image counts.
         exclusive: whether a box, crowds aside, can be taken only once.
         ignored: [len(truth)] boxes to take only when no other is free; by default those not counted.
 

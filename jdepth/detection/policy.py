@@ -2,7 +2,6 @@
 
 import collections
 import math
-import statistics
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -62,6 +61,7 @@ class Policy:
             raise UserError(f"There is no policy {name!r}. Choose from {', '.join(POLICIES)}.")
         self.name, self.settings = name, settings or Settings()
         self.uses_sensor = name not in CAMERAS
+        self._release_m = round(self.settings.trigger_m + self.settings.release_margin_m, 9)
         self._recent: collections.deque[float] = collections.deque(maxlen=self.settings.median_of)
         self._started = self._silent = self._near = False
         self._dark = True  # Until the brightness is known: infrared also works by day.
@@ -104,10 +104,10 @@ class Policy:
         settings = self.settings
         self._heard_s, self._silent = time_s, False
         self._recent.append(range_m)
-        filtered = statistics.median_low(self._recent)
+        filtered = sorted(self._recent)[(len(self._recent) - 1) // 2]  # The low median.
         if filtered < settings.trigger_m:
             self._near = True
-        if filtered <= round(settings.trigger_m + settings.release_margin_m, 9):
+        if filtered <= self._release_m:
             self._clear_since_s = None
         elif self._clear_since_s is None:
             self._clear_since_s = time_s

@@ -44,7 +44,8 @@ def new_axes(xlabel: str, ylabel: str = "", width: float = 3.7, **settings: Any)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=9)
     axes.ticklabel_format(scilimits=(-3, 5))
-    axes.locator_params(nbins=5)
+    axes.locator_params("x", nbins=round(1.4 * width))
+    axes.locator_params("y", nbins=5)
     return axes
 
 

@@ -16,6 +16,8 @@ def vmap_sections(results: Results) -> list[Section]:
         rows.append(["Average Delay", f"{results['average_delay']:.2f} frames"])
     counts = [key for key in ("videos", "objects", "sets", "boxes", "detections") if key in results]
     note = ", ".join(f"{key}: {results[key]:,}" for key in counts).capitalize() + "."
+    if "vmap" in results:
+        note += " LNmAP weighs each box by 1 / the length of its set. VmAP_N needs hits on N% of a set."
     sections = [Section(f"Scores (preset {results['preset']})", [], rows, note), _classes(results)]
     if "coco" in results:
         coco = results["coco"]

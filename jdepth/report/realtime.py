@@ -22,12 +22,15 @@ def render(results: dict[str, Any]) -> str:
         galleries.append(Gallery("Scores by rate", "Every detector at the same rates.", shown, colours))
     caption = "Objects that stay briefly need a fast detector."
     galleries.append(Gallery("Persistence", caption, [_persistence(results["persistence_histogram"])]))
-    best = [f"{runs[0]['detector']} on {device}" for device, runs in devices.items() if len(colours) > 1]
+    best: dict[str, list[str]] = {}
+    for device, runs in devices.items():
+        best.setdefault(runs[0]["detector"], []).append(device)
+    verdict = "; ".join(f"{name} on {', '.join(places)}" for name, places in best.items())
     return page.render(
         "detection.html",
         title="Real-time scores",
         inputs=f"Ground truth {results['ground_truth']['path']}, preset {results['preset']}",
-        verdict=f"Best: {'; '.join(best)}." if best else "",
+        verdict=f"Best: {verdict}." if verdict and len(colours) > 1 else "",
         sections=detection_text.realtime_sections(results),
         galleries=galleries,
     )

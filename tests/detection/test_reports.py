@@ -134,3 +134,13 @@ def test_the_commands_load_no_heavy_library():
     ).stdout.split()
     assert "numpy" in loaded
     assert not {"jax", "chex", "grain", "matplotlib", "scipy", "cv2", "jinja2", "serial"} & set(loaded)
+
+
+@pytest.mark.filterwarnings("error")
+def test_pages_are_drawn_when_nothing_was_found_or_there_is_one_design(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = write("gt.csv", A_TRUTH[:1]), write("d.csv", "")
+    assert "VmAP is 0.0%" in _page(tmp_path / "a", "vmap", *paths, "--bias")
+    assert "0 / 0" in _page(tmp_path / "b", "realtime", *paths, "--video-fps", 15, "--detector-fps", 5)
+    options = "--no-sweep", "--policy", "triggered-rgb"
+    assert "No design finds" in _page(tmp_path / "c", "trigger", "replay", "example", *options)
