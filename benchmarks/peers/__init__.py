@@ -1,0 +1,1 @@
+"""What users would otherwise run, as small programs of their own."""
