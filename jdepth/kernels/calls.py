@@ -43,7 +43,7 @@ def _register(
     outputs: handler.Signature,
 ) -> str:
     named = re.sub(r" at 0x\w+", "", repr((kernel.__module__, kernel.__name__, settings, inputs, outputs)))
-    name = f"jdepth{kernel.__name__}_{files.digest([named])}"
+    name = f"jdepth{kernel.__name__}_{files.digest([named, handler.version()])}"
     address = compiler.load(
         name, lambda: handler.emit(name, functools.partial(kernel, *settings), inputs, outputs)
     )

@@ -104,9 +104,9 @@ def _run(
     """`function` gives one map, unless `bfloat16` is None, and then the terms of `sums` sums over pixels."""
     groups, pixels, channels = inputs[0].shape
     parts = max(pixels // max(_VALUES_PER_TASK // channels, _MIN_PIXELS_PER_TASK), 1)
-    maps = [] if bfloat16 is None else [result(inputs[0].shape, bfloat16)]
+    shapes = [] if bfloat16 is None else [result(inputs[0].shape, bfloat16)]
     *maps, partial = call(
-        _kernel, (function, settings, len(inputs)), inputs, *maps, result((groups, parts, sums, channels))
+        _kernel, (function, settings, len(inputs)), inputs, *shapes, result((groups, parts, sums, channels))
     )
     return [*maps, *(jnp.unstack(partial.sum(axis=1), axis=1) if sums else ())]
 

@@ -7,7 +7,7 @@ that is irregular happens in that copy, so the stencil itself has no conditions.
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +15,20 @@ import jax.numpy as jnp
 from jdepth.kernels.activations import IDENTITY, Activation
 from jdepth.kernels.calls import call, result
 from jdepth.kernels.handler import Tasks
-from jdepth.kernels.language import LANES, Array, Value, at_most, loop, total, variable, where, zeros
+from jdepth.kernels.language import LANES, Array, Value, at_most, loop, total, variable
 
 _ROWS, _COLUMNS = 8, 32  # Of a tile's outputs.
+_CHANNELS = 8 * LANES  # Of a task. Threads that took neighbouring lanes would each fetch the other's too.
 
-# From a row, a column and whether they are within the map, to the values there.
-Reader = Callable[[Value, Value, Value], Value]
+# From a place in a map, and whether it lies within, to the values there.
+Reader = Callable[[tuple[Value, ...], Value], Value]
+
+
+class _Tile(NamedTuple):
+    image: Value
+    band: Value
+    left: Value
+    channel: Value
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3, 4, 5))
@@ -64,12 +72,10 @@ def _forward(
     bias: Array,
     y: Array,
 ) -> None:
-    for image, band, channel in _bands(tasks, y):
-        weights, start = [kernel[i, j, channel] for i, j in _taps(size)], bias[channel,]
-        read = functools.partial(_read, x, image, channel)
-        for row, column, window in _windows(read, x.shape, y.shape, band, size, stride):
-            products = [value * weight for value, weight in zip(window, weights, strict=True)]
-            y[image, row, column, channel] = activation.forward(total([start, *products]))
+    for tile in _tiles(tasks, y, stride):
+        weights, start = [kernel[i, j, tile.channel] for i, j in _taps(size)], bias[(tile.channel,)]
+        for place, window in _windows(tile, x.get, x.shape, y.shape, size, stride):
+            y[place] = activation.forward(start + _weighted(window, weights, size))
 
 
 def _input_gradient(
@@ -84,74 +90,74 @@ def _input_gradient(
 ) -> None:
     """Zeros at the positions that a stride skips leave a convolution at stride 1 with the mirrored kernel."""
 
-    def read(image: Value, channel: Value, row: Value, column: Value, inside: Value) -> Value:
+    def read(place: tuple[Value, ...], inside: Value) -> Value:
+        image, row, column, channel = place
         inside &= (row % stride).equals(0) & (column % stride).equals(0)
         place = (image, row // stride, column // stride, channel)
         return activation.backward(y.get(place, inside), dy.get(place, inside))
 
-    for image, band, channel in _bands(tasks, dx):
-        weights = [kernel[i, j, channel] for i, j in reversed(_taps(size))]
-        for row, column, window in _windows(
-            functools.partial(read, image, channel), dx.shape, dx.shape, band, size, 1
-        ):
-            products = [value * weight for value, weight in zip(window, weights, strict=True)]
-            dx[image, row, column, channel] = total(products)
+    for tile in _tiles(tasks, dx, 1):
+        weights = [kernel[i, j, tile.channel] for i, j in reversed(_taps(size))]
+        for place, window in _windows(tile, read, dx.shape, dx.shape, size, 1):
+            dx[place] = _weighted(window, weights, size)
 
 
 def _kernel_gradient(
     size: int, stride: int, activation: Activation, tasks: Tasks, x: Array, dy: Array, y: Array, sums: Array
 ) -> None:
     """Each band's share of the gradients of the taps and, last, of the bias."""
-    for image, band, channel in _bands(tasks, dy):
-        running = [variable(zeros()) for _ in range(size**2 + 1)]
-        read = functools.partial(_read, x, image, channel)
-        for row, column, window in _windows(read, x.shape, dy.shape, band, size, stride):
-            dz = activation.backward(y[image, row, column, channel], dy[image, row, column, channel])
+    for tile in _tiles(tasks, dy, stride):
+        shares = [(tile.image, tile.band, tap, tile.channel) for tap in range(size**2 + 1)]
+        running = [variable(sums.get(share, tile.left > 0)) for share in shares]
+        for place, window in _windows(tile, x.get, x.shape, dy.shape, size, stride):
+            dz = activation.backward(y[place], dy[place])
             for so_far, term in zip(running, [*(value * dz for value in window), dz], strict=True):
                 so_far.value += term
-        for tap, so_far in enumerate(running):
-            sums[image, band, tap, channel] = so_far.value
+        for share, so_far in zip(shares, running, strict=True):
+            sums[share] = so_far.value
 
 
 def _taps(size: int) -> list[tuple[int, ...]]:
     return list(itertools.product(range(size), repeat=2))
 
 
-def _read(x: Array, image: Value, channel: Value, row: Value, column: Value, inside: Value) -> Value:
-    return x.get((image, row, column, channel), inside)
+def _weighted(window: list[Value], weights: list[Value], size: int) -> Value:
+    """Row by row, because one long chain of sums would wait for each in turn."""
+    products = [value * weight for value, weight in zip(window, weights, strict=True)]
+    return total([total(products[start : start + size]) for start in range(0, size**2, size)])
 
 
-def _bands(tasks: Tasks, output: Array) -> Iterator[tuple[Value, Value, Value]]:
-    """An image, a band of its rows, and the first of some channels."""
-    batch, height, _, channels = output.shape
-    # Threads that took neighbouring lanes of one pixel would each fetch the other's too.
-    at_once = where(channels > 8 * LANES, 8 * LANES, channels)
+def _tiles(tasks: Tasks, output: Array, stride: int) -> Iterator[_Tile]:
+    batch, height, width, channels = output.shape
     for image, band, group in tasks(
-        batch, (height + _ROWS - 1) // _ROWS, (channels + at_once - 1) // at_once
+        batch, (height + _ROWS - 1) // _ROWS, (channels + _CHANNELS - 1) // _CHANNELS
     ):
-        for offset in loop(at_most(channels - group * at_once, at_once), LANES):
-            yield image, band, group * at_once + offset
+        for left in loop(width, _COLUMNS // stride):
+            for offset in loop(at_most(channels - group * _CHANNELS, _CHANNELS), LANES):
+                yield _Tile(image, band, left, group * _CHANNELS + offset)
 
 
 def _windows(
+    tile: _Tile,
     read: Reader,
     input_shape: tuple[Value, ...],
     output_shape: tuple[Value, ...],
-    band: Value,
     size: int,
     stride: int,
-) -> Iterator[tuple[Value, Value, list[Value]]]:
-    """Each output's row and column in a band, and what its taps see."""
-    tile_columns, top = _COLUMNS // stride**2, band * _ROWS
-    tile = Array.local((_ROWS - 1) * stride + size, (tile_columns - 1) * stride + size, LANES)
-    rows = at_most(output_shape[1] - top, _ROWS)
-    for left in loop(output_shape[2], tile_columns):
-        columns = at_most(output_shape[2] - left, tile_columns)
-        for i in loop((rows - 1) * stride + size):
-            for j in loop((columns - 1) * stride + size):
-                row, column = top * stride + i - size // 2, left * stride + j - size // 2
-                inside = (row >= 0) & (row < input_shape[1]) & (column >= 0) & (column < input_shape[2])
-                tile[i, j, 0] = read(row, column, inside)
-        for i in loop(rows):
-            for j in loop(columns):
-                yield top + i, left + j, [tile[i * stride + p, j * stride + q, 0] for p, q in _taps(size)]
+) -> Iterator[tuple[tuple[Value, ...], list[Value]]]:
+    """Each output's place, and what its taps see."""
+    (image, band, left, channel), most_columns = tile, _COLUMNS // stride
+    copy = Array.local((_ROWS - 1) * stride + size, (most_columns - 1) * stride + size, LANES)
+    top = band * _ROWS
+    rows, columns = at_most(output_shape[1] - top, _ROWS), at_most(output_shape[2] - left, most_columns)
+    for i in loop((rows - 1) * stride + size):
+        for j in loop((columns - 1) * stride + size):
+            row, column = top * stride + i - size // 2, left * stride + j - size // 2
+            inside = (row >= 0) & (row < input_shape[1]) & (column >= 0) & (column < input_shape[2])
+            copy[i, j, 0] = read((image, row, column, channel), inside)
+    for i in loop(rows):
+        for j in loop(columns):
+            yield (
+                (image, top + i, left + j, channel),
+                [copy[i * stride + p, j * stride + q, 0] for p, q in _taps(size)],
+            )

@@ -3,10 +3,14 @@
 The layout below is that of `xla/ffi/api/c_api.h`, which jaxlib ships; a test holds the two together.
 """
 
+import functools
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+import jax
 from llvmlite import ir
 
 from jdepth.kernels import language
@@ -17,7 +21,6 @@ LAYOUT = {
     "CallFrame": {"extension_start": 1, "api": 2, "ctx": 3, "args.args": 9, "rets.rets": 14},
     "Buffer": {"data": 3, "dims": 5},
     "Api": {
-        "api_version.major_version": 4,
         "XLA_FFI_Error_Destroy": 8,
         "XLA_FFI_ThreadPool_Schedule": 17,
         "XLA_FFI_ThreadPool_NumThreads": 18,
@@ -26,8 +29,7 @@ LAYOUT = {
     "Metadata": {"api_version.major_version": 3},
 }
 _FRAME, _BUFFER, _API, _EXTENSION, _METADATA = LAYOUT.values()
-# The minor version follows the major one, 0, in one word. XLA refuses a handler that it has outgrown.
-_NEWEST_KNOWN_VERSION = 6 << 32
+_NEWEST_KNOWN_VERSION = 6  # After "0.". XLA refuses a handler that it has outgrown.
 _METADATA_EXTENSION = 1
 _VALUES_PER_THREAD = 1 << 15  # With fewer, waking a thread takes longer than its share.
 
@@ -58,7 +60,7 @@ def emit(name: str, kernel: Callable[..., None], inputs: Signature, outputs: Sig
 
     def handle(frame: Value) -> None:
         _answer_version_query(frame)
-        size = math.prod(_arrays(frame, "args.args", inputs[:1])[0].shape)
+        size: Any = math.prod(_arrays(frame, "args.args", inputs[:1])[0].shape)
         assistants = language.at_most(size // _VALUES_PER_THREAD, _threads(frame) - 1)
         shared = _call(_library("calloc", 2), 4, 8)
         _set(shared, _CALL, frame)
@@ -81,6 +83,13 @@ def emit(name: str, kernel: Callable[..., None], inputs: Signature, outputs: Sig
     return module
 
 
+@functools.cache
+def version() -> int:
+    """The interface's minor version to claim. Older releases of XLA accept only their own."""
+    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
+    return min(int(re.findall(r"#define XLA_FFI_API_MINOR (\d+)", header)[0]), _NEWEST_KNOWN_VERSION)
+
+
 def _define(module: ir.Module, name: str, body: Callable[[Value], None]) -> ir.Function:
     function = ir.Function(module, ir.FunctionType(INTEGER, [INTEGER]), name)
     entry, start = ir.IRBuilder(function.append_basic_block()), function.append_basic_block()
@@ -101,11 +110,8 @@ def _answer_version_query(frame: Value) -> None:
         when(extension > 0),
         when((_word(extension, _EXTENSION["extension_base.type"]) & 0xFFFFFFFF).equals(_METADATA_EXTENSION)),
     ):
-        theirs = _word(_word(frame, _FRAME["api"]), _API["api_version.major_version"]) & ~0xFFFFFFFF
         metadata = _word(extension, _EXTENSION["metadata"])
-        _set(
-            metadata, _METADATA["api_version.major_version"], language.at_most(theirs, _NEWEST_KNOWN_VERSION)
-        )
+        _set(metadata, _METADATA["api_version.major_version"], version() << 32)  # The minor is the high half.
         BUILDER.get().ret(code_of(0))
 
 

@@ -80,6 +80,18 @@ def total(terms: Sequence[Value]) -> Value:
     return functools.reduce(Value.__add__, terms)
 
 
+def transposed(rows: list[Value]) -> list[Value]:
+    """Of `LANES` vectors. Shuffling them like a deck of cards four times does that."""
+    half = LANES // 2
+    masks = [
+        ir.Constant(_BITS, [start + n // 2 + n % 2 * LANES for n in range(LANES)]) for start in (0, half)
+    ]
+    for _ in range(half.bit_length()):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [Value(BUILDER.get().shuffle_vector(a.code, b.code, mask)) for a, b in pairs for mask in masks]
+    return rows
+
+
 def when(condition: Value) -> contextlib.AbstractContextManager[None]:
     return BUILDER.get().if_then(condition.code)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jdepth.kernels.calls import call, result
 from jdepth.kernels.compiler import cpu_features
 from jdepth.kernels.handler import Tasks
-from jdepth.kernels.language import LANES, Array, at_most, loop, variable
+from jdepth.kernels.language import LANES, Array, at_most, loop, transposed, variable
 
 _NARROW = 128 * 256  # Up to this many weights, our own kernel sums their gradient.
 _CHUNK, _BLOCK = 64, 128  # The rows and the channels that it copies at a time.
@@ -21,22 +21,25 @@ def matmul(left: jax.Array, right: jax.Array, bfloat16: bool) -> jax.Array:
 
 
 def _forward(left: jax.Array, right: jax.Array, bfloat16: bool) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    operands = tuple(operand.astype(jnp.bfloat16 if bfloat16 else jnp.float32) for operand in (left, right))
-    return product(*operands), operands
+    left, right = (operand.astype(jnp.bfloat16 if bfloat16 else jnp.float32) for operand in (left, right))
+    return product(left, right), (left, right)
 
 
-matmul.defvjp(_forward, lambda _, operands, dy: gradients(*operands, dy.astype(operands[0].dtype)))
+matmul.defvjp(_forward, lambda _, kept, dy: gradients(kept[0], kept[1], dy.astype(kept[0].dtype)))
 
 
 def product(left: jax.Array, right: jax.Array, formula: str = "...nk,...km->...nm") -> jax.Array:
     # Without `preferred_element_type` XLA's CPU back end misses its fast bfloat16 kernel.
-    return jnp.einsum(formula, left, right, preferred_element_type=jnp.float32)
+    precision = "highest" if left.dtype == jnp.float32 else None  # A GPU's default rounds to TF32.
+    return jnp.einsum(formula, left, right, precision=precision, preferred_element_type=jnp.float32)
 
 
 def gradients(left: jax.Array, right: jax.Array, dy: jax.Array) -> tuple[jax.Array, jax.Array]:
     of_left = product(dy, right, "...nm,...km->...nk")
     if right.ndim == 2 and right.size <= _NARROW and not any(size % LANES for size in right.shape):
         return of_left, _summed_outer_products(left, dy)
+    if left.dtype == jnp.bfloat16 and min(left.shape[-2:]) >= LANES and jax.__version_info__ < (0, 12):
+        return of_left, product(_transposed(left), dy)  # These versions would fall back to float32.
     return of_left, product(left, dy, "...nk,...nm->...km")
 
 
@@ -74,3 +77,21 @@ def _outer_products(held: int, tasks: Tasks, left: Array, right: Array, sums: Ar
                             so_far.value += copies[0].spread((k // LANES, row, k % LANES + n)) * factor
                     for place, so_far in zip(places, running, strict=True):
                         sums[place] = so_far.value
+
+
+def _transposed(x: jax.Array) -> jax.Array:
+    *leading, rows, columns = x.shape
+    x = x.reshape(-1, rows, columns)
+    (y,) = call(_transpose, (), [x], jax.ShapeDtypeStruct((len(x), columns, rows), x.dtype))
+    return y.reshape(*leading, columns, rows)
+
+
+def _transpose(tasks: Tasks, x: Array, y: Array) -> None:
+    """In squares. The last of a side overlaps the one before, and writes the same values again."""
+    count, rows, columns = x.shape
+    for matrix, block in tasks(count, (columns + _BLOCK - 1) // _BLOCK):
+        for first in loop(rows, LANES):
+            for offset in loop(at_most(columns - block * _BLOCK, _BLOCK), LANES):
+                top, left = at_most(first, rows - LANES), at_most(block * _BLOCK + offset, columns - LANES)
+                for n, vector in enumerate(transposed([x[matrix, top + n, left] for n in range(LANES)])):
+                    y[matrix, left + n, top] = vector

@@ -8,6 +8,7 @@ The input, the kernel and the output are each one `_Tiling` away from the operan
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,9 +42,13 @@ class _Tiling:
     stride: int = 1
     padding: tuple[int, ...] = (0, 0)
 
+    @property
+    def taps(self) -> int:
+        return math.prod(map(len, self.transforms))
+
     def gather(self, x: jax.Array, tiles_hw: tuple[int, ...], bfloat16: bool) -> jax.Array:
         """Returns [taps, tiles, stride² × C]."""
-        taps, batch, channels = np.prod([len(matrix) for matrix in self.transforms]), len(x), x.shape[-1]
+        taps, batch, channels = self.taps, len(x), x.shape[-1]
         tiles = result((taps, batch, *tiles_hw, self.stride, self.stride, channels), bfloat16)
         return call(_gather, (self,), [x], tiles)[0].reshape(taps, -1, self.stride**2 * channels)
 
@@ -137,10 +142,7 @@ def _gather(tiling: _Tiling, tasks: Tasks, x: Array, tiles: Array) -> None:
 def _scatter(tiling: _Tiling, tasks: Tasks, tiles: Array, x: Array) -> None:
     _, batch, rows, columns, _, _, channels = tiles.shape
     transposed = tuple(tuple(zip(*matrix, strict=True)) for matrix in tiling.transforms)
-    taps, (shared_rows, shared_columns) = (
-        np.prod(list(map(len, tiling.transforms))),
-        (len(m) - tiling.side for m in transposed),
-    )
+    shared_rows, shared_columns = (len(matrix) - tiling.side for matrix in transposed)
     rows_per_task = rows if shared_rows > 0 else 1  # Tiles that overlap must be added in turn.
     for image, p, first in tasks(batch, tiling.stride, rows // rows_per_task):
         for offset in loop(rows_per_task):
@@ -149,7 +151,7 @@ def _scatter(tiling: _Tiling, tasks: Tasks, tiles: Array, x: Array) -> None:
                 for q in loop(tiling.stride):
                     pixels = list(_pixels(tiling, x, row, column, p, q))
                     for channel in loop(channels, LANES):
-                        values = [tiles[tap, image, row, column, p, q, channel] for tap in range(taps)]
+                        values = [tiles[tap, image, row, column, p, q, channel] for tap in range(tiling.taps)]
                         for ((i, j), pixel, inside), value in zip(
                             pixels, _transformed(transposed, values), strict=True
                         ):

@@ -30,12 +30,12 @@ class UnavailableError(UserError):
 
 
 class DinoTeacher:
-    def __init__(self, name: str, card: Card, head: Arrays | None = None) -> None:
+    def __init__(self, name: str, card: Card, head: Arrays | None = None, bfloat16: bool = False) -> None:
         hardware.choose()
         aspect = card.image_hw[1] / card.image_hw[0]
         self._grid = round((_PATCHES / aspect) ** 0.5), round((_PATCHES * aspect) ** 0.5)
         self._size_hw = self._grid[0] * dinov2.PATCH, self._grid[1] * dinov2.PATCH
-        self._card, weights = card, _read_backbone(name)
+        self._card, self._bfloat16, weights = card, bfloat16, _read_backbone(name)
         try:
             self._variables = dinov2.from_hub_layout(weights, self._size_hw)
         except (KeyError, ValueError, TypeError):
@@ -52,9 +52,8 @@ class DinoTeacher:
 
     def look(self, image: np.ndarray) -> np.ndarray:
         """The costly part, done once a frame."""
-        return np.asarray(dinov2.features(self._variables, resize_smooth(image, self._size_hw))).astype(
-            np.float16
-        )
+        features = dinov2.features(self._variables, resize_smooth(image, self._size_hw), self._bfloat16)
+        return np.asarray(features).astype(np.float16)
 
     def depth(self, features: np.ndarray, camera: Camera, own: np.ndarray) -> np.ndarray:
         """Metres at the size of `own`, the student's prediction."""

@@ -15,9 +15,9 @@ from jdepth.labelling import motion
 from jdepth.labelling.dino import DinoTeacher
 from jdepth.labelling.keyframes import Keyframe
 from jdepth.labelling.teachers import Teacher
-from jdepth.labelling.wavering import predict
 from jdepth.pipeline import batches
 from jdepth.pipeline.dataset import spread
+from jdepth.pipeline.spool import Mapped, Spool
 from jdepth.runtime.model_folder import Card
 from jdepth.types import Sample
 
@@ -27,7 +27,7 @@ _SHARES, _FAIR_SHARE = (0.0, 0.25, 0.5, 0.75, 1.0), 0.5
 _MIN_TRUST, _MAX_TRUST = 0.35, 0.75
 _ERROR_PER_WAVERING = 1.4
 _REFERENCE_STEP = 10
-_MOUNT_FRAMES = 20
+_MOUNT_FRAMES, _REFERENCE_FRAMES = 20, 24
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Evidence:
     """
 
     keys: Sequence[Keyframe]
-    guesses: list[np.ndarray]
+    guesses: Sequence[np.ndarray]
     points: list[np.ndarray]
     teacher_share: float
     scale_from: str
@@ -84,6 +84,7 @@ class Evidence:
 
     def references(self, numbers: Sequence[int]) -> list[Sample]:
         """What the guard compares with: triangulated points, or failing those the teacher's depth."""
+        numbers = [numbers[index] for index in spread(len(numbers), _REFERENCE_FRAMES)]
         if any(len(self.points[number]) for number in numbers) or self.lack:
             return [dataclasses.replace(self.keys[n].whole, points=self.points[n]) for n in numbers]
         samples = [self.keys[number].whole for number in numbers]
@@ -102,30 +103,32 @@ def gather(
     camera_height_m: float | None,
 ) -> Evidence:
     """Only the keyframes numbered in `fitted` move the teacher or decide how far it is trusted."""
-    max_depth_m, wholes = predictor.card.max_depth_m, [key.whole for key in keys]
-    own = predict(predictor, wholes)
+    max_depth_m, wholes = predictor.card.max_depth_m, Mapped(lambda key: key.whole, keys)
+    own = Spool(predictor.predict_small(whole.image, whole.camera) for whole in wholes)
     progress = tqdm(wholes, "teacher", leave=False, unit="frame", disable=None if teacher else True)
-    looks = [teacher.look(whole.image) for whole in progress] if teacher else []
+    looks = Spool((teacher.look(whole.image) for whole in progress) if teacher else ())
 
-    def teach() -> list[np.ndarray]:
+    def teach() -> Sequence[np.ndarray]:
         if not teacher:
             return own
         frames = zip(looks, wholes, own, strict=True)
-        return [
+        return Spool(
             teacher.depth(look, whole.camera, depth).clip(0.1, max_depth_m) for look, whole, depth in frames
-        ]
+        )
+
+    def scaled(depths: Sequence[np.ndarray], scale: float) -> Sequence[np.ndarray]:
+        return Mapped(lambda depth: _scaled(depth, scale, max_depth_m), depths)
 
     taught = teach()
     trust = float(bool(teacher))  # The user chose an ONNX teacher, and only motion can speak against it.
     if isinstance(teacher, DinoTeacher):
         own_error = _ERROR_PER_WAVERING * wavering
-        trust = _trust(own_error, [own[n] for n in fitted], [taught[n] for n in fitted])
+        trust = _trust(own_error, float(np.mean([np.abs(np.log(taught[n] / own[n])).mean() for n in fitted])))
     guesses, scale_from = _blend(own, taught, trust), "guess"
     mount = _mount(wholes, guesses.__getitem__)
-    if (
-        mount and camera_height_m
-    ):  # A plain floor has no points, so this scale may have to serve for them too.
-        guesses = [_scaled(guess, camera_height_m / mount.height_m, max_depth_m) for guess in guesses]
+    # A plain floor has no points, so this scale may have to serve for them too.
+    if mount and camera_height_m:
+        guesses = scaled(guesses, camera_height_m / mount.height_m)
         scale_from = "camera height"
     measured = motion.measure(keys, guesses, camera_height_m)
     moving = [number for number in fitted if len(measured.points[number])]
@@ -136,10 +139,11 @@ def gather(
         why = "the teacher is no better than the model here" if teacher else "there is no teacher"
         return dataclasses.replace(found, lack=f"no depth comes from motion, and {why}")
 
-    pointed = [
-        dataclasses.replace(whole, points=_plausible(points, guess * measured.scale, whole, max_depth_m))
-        for whole, points, guess in zip(wholes, measured.points, guesses, strict=True)
+    points = [
+        _plausible(found, guess * measured.scale, whole, max_depth_m)
+        for whole, found, guess in zip(wholes, measured.points, guesses, strict=True)
     ]
+    pointed = Mapped(lambda whole, found: dataclasses.replace(whole, points=found), wholes, points)
     if isinstance(teacher, DinoTeacher):
         teacher.refit((looks[n], taught[n], pointed[n]) for n in moving)
         taught = teach()
@@ -153,13 +157,12 @@ def gather(
     blended = [(1 - share) * of_own + share * of_taught for share in shares]
     best = int(np.argmin([np.abs(errors - np.median(errors)).mean() for errors in blended])) if teacher else 0
     scale = float(np.exp(np.median(blended[best])))
-    fitting = [_scaled(guess, scale, max_depth_m) for guess in _blend(own, taught, shares[best])]
-    points = [sample.points for sample in pointed if sample.points is not None]
+    fitting = scaled(_blend(own, taught, shares[best]), scale)
     if measured.scale_from == "guess":
         # Tracked points lie on edges, where a guess is too far. Its scale holds only for whole frames.
         ratios = [np.median((guesses[n] / fitting[n])[guesses[n] < max_depth_m / 2]) for n in moving]
         scale = float(np.nan_to_num(np.nanmedian(ratios), nan=1))
-        fitting = [_scaled(guess, scale, max_depth_m) for guess in fitting]
+        fitting = scaled(fitting, scale)
         points = [np.column_stack([p[:, :2], _scaled(p[:, 2], scale, max_depth_m)]) for p in points]
     else:
         scale_from = measured.scale_from
@@ -167,9 +170,8 @@ def gather(
     return _mounted(found, _mount(wholes, found.depth) or mount, camera_height_m)
 
 
-def _trust(own_error: float, own: Sequence[np.ndarray], taught: Sequence[np.ndarray]) -> float:
+def _trust(own_error: float, disagreement: float) -> float:
     """The teacher's share of a blend: the part of their disagreement that is the model's own error."""
-    disagreement = float(np.abs(np.log(np.divide(taught, own))).mean())
     trust = min(_MAX_TRUST, (own_error / (disagreement + 1e-6)) ** 2)
     return round(trust, 2) if trust >= _MIN_TRUST else 0.0
 
@@ -192,8 +194,8 @@ def _mount(wholes: Sequence[Sample], depth_of: Callable[[int], np.ndarray]) -> M
     return Mount(*np.median(planes, axis=0).tolist()) if len(planes) > len(numbers) / 3 else None
 
 
-def _blend(own: Sequence[np.ndarray], taught: Sequence[np.ndarray], share: float) -> list[np.ndarray]:
-    return [mine * (other / mine) ** np.float32(share) for mine, other in zip(own, taught, strict=True)]
+def _blend(own: Sequence[np.ndarray], taught: Sequence[np.ndarray], share: float) -> Sequence[np.ndarray]:
+    return Mapped(lambda mine, other: mine * (other / mine) ** np.float32(share), own, taught)
 
 
 def _scaled(depth: np.ndarray, scale: float, max_depth_m: float) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from jdepth.geometry import lidar
 from jdepth.geometry.spreading import interpolate_at
 from jdepth.inference import Predictor
-from jdepth.labelling.wavering import predict, wavering
+from jdepth.labelling.wavering import wavering
 from jdepth.runtime.model_folder import Arrays, Model
 from jdepth.types import Sample
 
@@ -63,18 +63,22 @@ def examiner(
 ) -> Callable[[Arrays], list[Check]]:
     """`references` are target frames with the `points` that the footage gives. `source` has depth."""
     first = Predictor(model)
-    before, known_before = (predict(first, samples) for samples in (references, source))
+    before, known_before = (_predict(first, samples) for samples in (references, source))
     strangeness = _ratio(own_wavering, wavering(first, source)) if source else 0.0
 
     def examine(weights: Arrays) -> list[Check]:
         predictor = Predictor(dataclasses.replace(model, weights=weights))
-        found = checks(before, predict(predictor, references), references, max_error_ratio)
+        found = checks(before, _predict(predictor, references), references, max_error_ratio)
         if source:
-            known_after, max_depth_m = predict(predictor, source), model.card.max_depth_m
+            known_after, max_depth_m = _predict(predictor, source), model.card.max_depth_m
             found.append(forgetting(known_before, known_after, source, max_depth_m, strangeness))
         return found
 
     return examine
+
+
+def _predict(predictor: Predictor, samples: Sequence[Sample]) -> list[np.ndarray]:
+    return [predictor.predict_small(sample.image, sample.camera) for sample in samples]
 
 
 def judge(first: Arrays, adapted: Arrays, examine: Callable[[Arrays], list[Check]]) -> Verdict:

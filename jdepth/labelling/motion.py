@@ -1,6 +1,5 @@
 """Metres for the tracked points of keyframes."""
 
-import functools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -34,6 +33,8 @@ class _Local(NamedTuple):
     """One keyframe's points in the unit of its guess, and the factors to metres that it suggests."""
 
     points: np.ndarray
+    number: int  # In the footage.
+    stride: int
     pace: float  # Per frame.
     by_speed: float
     by_height: float
@@ -45,7 +46,7 @@ def measure(
     """`guesses` are rough depth maps of the whole frames. A frame that gives no depth has no points."""
     # The products are small, so BLAS's own threads would mostly spin.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(_THREADS) as pool:
-        found = pool.map(functools.partial(_solve, camera_height_m=camera_height_m), keyframes, guesses)
+        found = pool.map(lambda n: _solve(keyframes[n], guesses[n], camera_height_m), range(len(keyframes)))
         solved = {number: local for number, local in enumerate(found) if local}
     points = [np.empty((0, 3), np.float32)] * len(keyframes)
     suggestions = {
@@ -63,7 +64,7 @@ def measure(
         trusted = np.abs(np.log(suggested / typical)) < np.log(_MAX_SCALE_SURPRISE)
     scales = suggested if scale_from == "speed" else np.where(trusted, suggested, typical)
     if scale_from != "speed":
-        scales = _smoothed(scales, [keyframes[number] for number in solved], list(solved.values()))
+        scales = _smoothed(scales, list(solved.values()))
     for (number, local), scale in zip(solved.items(), scales, strict=True):
         if abs(np.log(scale / typical)) < 2 * np.log(_MAX_SCALE_SURPRISE):  # Else the motion was misread.
             points[number] = (local.points * (1, 1, scale)).astype(np.float32)
@@ -101,15 +102,12 @@ def _solve(keyframe: Keyframe, guess: np.ndarray, camera_height_m: float | None)
         # What travels along with the camera seems far away, which puts much of it underground.
         above = depth * (rays @ plane) < _BENEATH_GROUND
         pixels, depth = pixels[above], depth[above]
-    return _Local(np.column_stack([pixels, depth]), pace, by_speed, by_height)
+    points, stride = np.column_stack([pixels, depth]).astype(np.float32), np.abs(tracks.offsets).min()
+    return _Local(points, keyframe.number, stride, pace, by_speed, by_height)
 
 
-def _smoothed(scales: np.ndarray, keyframes: Sequence[Keyframe], solved: Sequence[_Local]) -> np.ndarray:
+def _smoothed(scales: np.ndarray, solved: Sequence[_Local]) -> np.ndarray:
     """The camera's speed changes more slowly than these estimates do, so frames close in time pool theirs."""
-    paces, times = (
-        np.array([local.pace for local in solved]),
-        np.array([keyframe.number for keyframe in keyframes]),
-    )
-    stride = min(np.abs(keyframe.tracks.offsets).min() for keyframe in keyframes if keyframe.tracks)
-    near = np.abs(times[:, None] - times) <= _SMOOTHING_STRIDES * stride
-    return np.array([np.median((scales * paces)[row]) for row in near]) / paces
+    paces, times = np.array([(local.pace, local.number) for local in solved]).T
+    reach = _SMOOTHING_STRIDES * min(local.stride for local in solved)
+    return np.array([np.median((scales * paces)[np.abs(times - time) <= reach]) for time in times]) / paces

@@ -1,12 +1,14 @@
 """Source frames to train on beside the target's, so that the model does not forget other scenes."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
+from jdepth.data import parallel
 from jdepth.data.streets.simulator import Streets
 from jdepth.geometry import lidar
 from jdepth.labelling.evidence import Mount
 from jdepth.pipeline import batches
 from jdepth.pipeline.dataset import Dataset, spread
+from jdepth.pipeline.spool import Spool
 from jdepth.runtime.model_folder import Card
 from jdepth.types import Camera, Sample, Samples
 
@@ -16,7 +18,7 @@ _SEED = 2  # A spec's streets have 0 here, and those that it scores have 1.
 
 def frames(
     card: Card, source: Dataset, camera: Camera, mount: Mount | None, count: int, seed: int
-) -> list[Sample]:
+) -> Sequence[Sample]:
     """At the network's size, with depth as a map.
 
     The simulator renders them through the user's own camera. Frames from other cameras would teach the
@@ -42,5 +44,4 @@ def frames(
         sample = batches.framed(samples[index], card)
         return Sample(sample.name, sample.image, sample.camera, lidar.depth_map(sample))
 
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(read, spread(len(samples), count)))
+    return Spool(parallel.in_order(read, spread(len(samples), count)))

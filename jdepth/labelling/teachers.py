@@ -26,7 +26,9 @@ def fingerprint(name: str) -> str:
     return files.digest(map(files.signature, sorted(path.glob("*.safetensors")) if name else ()))
 
 
-def open_teacher(settings: ConfigDict, model: Model, source: Dataset | None) -> Teacher | None:
+def open_teacher(
+    settings: ConfigDict, model: Model, source: Dataset | None, bfloat16: bool
+) -> Teacher | None:
     """None, with a warning, if the default one cannot be had. One that the user named must open."""
     name = settings.teacher
     if not name:
@@ -39,7 +41,7 @@ def open_teacher(settings: ConfigDict, model: Model, source: Dataset | None) -> 
         log.warning("The teacher is skipped: the model has no teacher head, and its source data is not here.")
         return None
     try:
-        teacher = DinoTeacher(name, model.card, model.teacher_head)
+        teacher = DinoTeacher(name, model.card, model.teacher_head, bfloat16)
     except UnavailableError as error:
         if name != spec.DEFAULT_TEACHER or settings.method == "teacher":
             raise

@@ -8,11 +8,11 @@ from jdepth.inference import Predictor
 from jdepth.types import Sample
 
 
-def predict(predictor: Predictor, samples: Sequence[Sample]) -> list[np.ndarray]:
-    return [predictor.predict_small(sample.image, sample.camera) for sample in samples]
-
-
 def wavering(predictor: Predictor, samples: Sequence[Sample]) -> float:
     """The mean relative difference between the depth of a frame and that of its mirror image."""
-    mirrored = [predictor.predict_small(sample.image[:, ::-1], sample.camera)[:, ::-1] for sample in samples]
-    return float(np.abs(np.log(np.divide(mirrored, predict(predictor, samples)))).mean())
+
+    def difference(sample: Sample) -> float:
+        mirrored = predictor.predict_small(sample.image[:, ::-1], sample.camera)[:, ::-1]
+        return np.abs(np.log(mirrored / predictor.predict_small(sample.image, sample.camera))).mean()
+
+    return float(np.mean([difference(sample) for sample in samples]))

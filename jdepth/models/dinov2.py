@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
+from jdepth.kernels.matmul import matmul
+
 PATCH = 14
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
@@ -25,25 +27,27 @@ _LINEAR = {
     "widen": "mlp.fc1",
     "narrow": "mlp.fc2",
 }
-_dense = functools.partial(nn.Dense, precision="highest")
 
 
 class Block(nn.Module):
+    bfloat16: bool
+
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         """[tokens, C] to the same."""
-        width = x.shape[-1]
+        width, product = x.shape[-1], functools.partial(matmul, bfloat16=self.bfloat16)
+        dense = functools.partial(nn.Dense, dot_general=lambda x, kernel, *_, **__: product(x, kernel))
         gains = [self.param(f"gain{n}", nn.initializers.ones, (width,)) for n in (1, 2)]
         y = nn.LayerNorm(name="norm1")(x)
         query, key, value = (
-            _dense(width, name=name)(y).reshape(len(x), -1, _HEAD_SIZE).swapaxes(0, 1)
+            dense(width, name=name)(y).reshape(len(x), -1, _HEAD_SIZE).swapaxes(0, 1)
             for name in ("query", "key", "value")
         )
-        scores = jnp.einsum("hqc,hkc->hqk", query / np.sqrt(_HEAD_SIZE), key, precision="highest")
-        y = jnp.matmul(nn.softmax(scores), value, precision="highest").swapaxes(0, 1).reshape(x.shape)
-        x = x + gains[0] * _dense(width, name="merge")(y)
-        y = nn.gelu(_dense(4 * width, name="widen")(nn.LayerNorm(name="norm2")(x)), approximate=False)
-        return x + gains[1] * _dense(width, name="narrow")(y)
+        scores = product(query / np.sqrt(_HEAD_SIZE), key.swapaxes(1, 2))
+        y = product(nn.softmax(scores), value).swapaxes(0, 1).reshape(x.shape)
+        x = x + gains[0] * dense(width, name="merge")(y)
+        y = nn.gelu(dense(4 * width, name="widen")(nn.LayerNorm(name="norm2")(x)), approximate=False)
+        return x + gains[1] * dense(width, name="narrow")(y)
 
 
 def from_hub_layout(weights: dict[str, np.ndarray], image_hw: tuple[int, int]) -> Any:
@@ -78,16 +82,16 @@ def from_hub_layout(weights: dict[str, np.ndarray], image_hw: tuple[int, int]) -
     )
 
 
-@jax.jit
-def features(variables: Any, image: jax.Array) -> jax.Array:
+@functools.partial(jax.jit, static_argnums=2)
+def features(variables: Any, image: jax.Array, bfloat16: bool = False) -> jax.Array:
     """[H, W, 3] uint8 to [H / 14, W / 14, 4 × C]: four blocks' outputs, each standardised."""
     rows, columns = image.shape[0] // PATCH, image.shape[1] // PATCH
     pixels = (image / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
     patches = pixels.reshape(rows, PATCH, columns, PATCH, 3).swapaxes(1, 2).reshape(rows * columns, -1)
-    tokens = jnp.matmul(patches, variables["patch"], precision="highest") + variables["position"]
+    tokens = matmul(patches, variables["patch"], False) + variables["position"]
 
     def run(x: jax.Array, params: Any) -> tuple[Any, Any]:
-        y = Block().apply({"params": params}, x)
+        y = Block(bfloat16).apply({"params": params}, x)
         return y, y
 
     outputs = jax.lax.scan(run, jnp.concatenate([variables["class"], tokens]), variables["blocks"])[1]

@@ -64,7 +64,8 @@ def has_fast_bfloat16() -> bool:
     """Whether the device multiplies bfloat16 in hardware. Emulation is slower than float32."""
     device = jax.devices()[0]
     if device.platform == "cpu":
-        return bool(_BFLOAT16_CPU_FLAGS & set(_cpu_field("flags").split()))
+        # Before 0.7, XLA has no kernel for it.
+        return jax.__version_info__ >= (0, 7) and bool(_BFLOAT16_CPU_FLAGS & set(_cpu_field("flags").split()))
     major = str(getattr(device, "compute_capability", "")).split(".")[0]
     return device.platform == "tpu" or (major.isdigit() and int(major) >= 8)
 

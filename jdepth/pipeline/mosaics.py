@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from jdepth.types import Sample
@@ -48,7 +49,9 @@ class Mosaics:
             assert other.depth is not None
             size = rng.integers(width // 8, width // 2)
             start, place = rng.integers(width - size, size=2)
-            columns = np.arange(start, start + size)[:: rng.choice([-1, 1])]
-            image[:, place : place + size] = other.image[:, columns]
-            depth[:, place : place + size] = other.depth[:, columns] * (base.camera.fy / other.camera.fy)
+            strips = [array[:, start : start + size] for array in (other.image, other.depth)]
+            if rng.choice([-1, 1]) < 0:
+                strips = [cv2.flip(strip, 1) for strip in strips]
+            image[:, place : place + size] = strips[0]
+            depth[:, place : place + size] = strips[1] * (base.camera.fy / other.camera.fy)
         return dataclasses.replace(base, image=image, depth=depth)

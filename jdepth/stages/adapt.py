@@ -1,20 +1,23 @@
 """Adaptation to the target domain, by whichever method the spec names."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from jdepth import memory
 from jdepth.errors import UserError
 from jdepth.inference import Predictor
 from jdepth.labelling import evidence, guard, keyframes, replay, teachers
 from jdepth.labelling.dino import DinoTeacher
 from jdepth.labelling.wavering import wavering
-from jdepth.models import functions
+from jdepth.models import functions, hardware
 from jdepth.pipeline import batches
-from jdepth.pipeline.dataset import Dataset, Footage, Selection, spread
+from jdepth.pipeline.dataset import Dataset, Footage, Selection, Shot, spread
 from jdepth.pipeline.mosaics import Mosaics
+from jdepth.pipeline.spool import Mapped, Spool
 from jdepth.runtime.model_folder import Arrays, Model
 from jdepth.stages import adversarial, fitting
 from jdepth.stages.workdir import Result
@@ -69,13 +72,17 @@ def _supervised(config: ConfigDict, model: Model, target: Dataset, folder: Path)
 def _as_published(
     config: ConfigDict, model: Model, source: Dataset, footage: Footage, title: str, folder: Path
 ) -> tuple[Model, Result]:
-    frames = []
-    for shot in footage.shots(adversarial.draw(len(footage), config.adapt.num_samples, config.seed)):
-        frames.append(batches.framed(Sample(shot.name, shot.image, shot.camera), model.card))
+    drawn, cameras = adversarial.draw(len(footage), config.adapt.num_samples, config.seed), []
+
+    def framed(shot: Shot) -> Sample:
+        cameras.append(shot.camera)
+        return batches.framed(Sample(shot.name, shot.image, shot.camera), model.card)
+
+    frames = Spool(map(framed, footage.shots(drawn)))
     labelled = source.labelled(model.card.assumed_camera)
     weights, result = adversarial.run(config, model, labelled, frames, folder)
     summary = f"Adapted adversarially to {len(frames)} frames of {title}, with no guard."
-    return model.successor(weights, shot.camera, summary), result | {"summary": summary}
+    return model.successor(weights, cameras[-1], summary), result | {"summary": summary}
 
 
 def _guarded(
@@ -84,31 +91,26 @@ def _guarded(
     settings, card = config.adapt, model.card
     is_adversarial = settings.method == "adversarial"
     collected = keyframes.collect(footage, settings.num_samples, card, track=settings.method != "teacher")
-    keys = list(tqdm(collected, "read", settings.num_samples, leave=False, unit="frame", disable=None))
+    keys = Spool(tqdm(collected, "read", settings.num_samples, leave=False, unit="frame", disable=None))
     if len(keys) < _MIN_FRAMES:
         return _unchanged(
             model,
             f"adapting takes {_MIN_FRAMES} frames that are not blank or copies, and there are {len(keys)}",
         )
-    teacher = (
-        teachers.open_teacher(settings, model, source) if settings.method in ("auto", "teacher") else None
-    )
     withheld = guard.withheld(len(keys)) if settings.guard else []
     fitted = [number for number in range(len(keys)) if number not in withheld]
-    predictor = Predictor(model)
-    unsure = wavering(predictor, [keys[number].whole for number in fitted])
-    found = evidence.gather(keys, fitted, predictor, unsure, teacher, target.camera_height_m)
+    found, unsure, head = _evidence(config, model, source, keys, fitted, target.camera_height_m)
 
     if found.lack and not is_adversarial:
         return _unchanged(model, found.lack, {"evidence": found.facts})
     replayed, remembered = _source_frames(config, model, source, found)
     if is_adversarial:
         assert source is not None
-        frames = [keys[number].framed for number in fitted]
+        frames: Sequence[Sample] = Mapped(lambda number: keys[number].framed, fitted)
         weights, result = adversarial.run(config, model, source.labelled(card.assumed_camera), frames, folder)
         summary = f"Adapted adversarially to {len(frames)} frames of {target.title}."
     else:
-        frames = [found.labelled(number, card) for number in fitted]
+        frames = Spool(found.labelled(number, card) for number in fitted)
         job = fitting.job(config, "adapt", len(frames), folder)
         mosaics = Mosaics(frames, replayed, settings.replay, job.steps * settings.batch_size, config.seed)
         weights, result = _fit(config, job, model, mosaics)
@@ -128,14 +130,34 @@ def _guarded(
         if verdict.failures:
             summary += f" Rolled back to {verdict.share:.0%} of the change: {failed}."
         weights = verdict.weights
-    if isinstance(teacher, DinoTeacher) and not model.teacher_head:
-        model = model.with_teacher(settings.teacher, teacher.head)
+    if head and not model.teacher_head:
+        model = model.with_teacher(settings.teacher, head)
     return model.successor(weights, keys[0].camera, summary), result | {"summary": summary}
+
+
+def _evidence(
+    config: ConfigDict,
+    model: Model,
+    source: Dataset | None,
+    keys: Sequence[keyframes.Keyframe],
+    fitted: Sequence[int],
+    camera_height_m: float | None,
+) -> tuple[evidence.Evidence, float, Arrays]:
+    """Also how much the model wavers, and any head of the teacher, whose own weights are freed on return."""
+    predictor, teacher = Predictor(model), None
+    unsure = wavering(predictor, Mapped(lambda number: keys[number].whole, fitted))
+    if config.adapt.method in ("auto", "teacher"):
+        teacher = teachers.open_teacher(
+            config.adapt, model, source, hardware.choose(config.precision).bfloat16
+        )
+    memory.release()
+    found = evidence.gather(keys, fitted, predictor, unsure, teacher, camera_height_m)
+    return found, unsure, teacher.head if isinstance(teacher, DinoTeacher) else {}
 
 
 def _source_frames(
     config: ConfigDict, model: Model, source: Dataset | None, found: evidence.Evidence
-) -> tuple[list[Sample], list[Sample]]:
+) -> tuple[Sequence[Sample], Sequence[Sample]]:
     """Those to replay, and others for the guard."""
     settings = config.adapt
     replays = settings.replay and settings.method != "adversarial"
@@ -146,7 +168,8 @@ def _source_frames(
     count = _REPLAYED_FRAMES * bool(replays) + _REMEMBERED_FRAMES * settings.guard
     frames = replay.frames(model.card, source, found.keys[0].camera, found.mount, count, config.seed)
     for_guard = spread(len(frames), len(frames) * _REMEMBERED_FRAMES // count) if settings.guard else []
-    return [frame for n, frame in enumerate(frames) if n not in for_guard], [frames[n] for n in for_guard]
+    others = [number for number in range(len(frames)) if number not in for_guard]
+    return Mapped(frames.__getitem__, others), Mapped(frames.__getitem__, for_guard)
 
 
 def _fit(config: ConfigDict, job: loop.Job, model: Model, samples: Samples) -> tuple[Arrays, Result]:

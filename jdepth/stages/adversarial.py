@@ -1,6 +1,7 @@
 """Adaptation as Hornauer et al. 2021 published it."""
 
 import functools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,8 +21,6 @@ from jdepth.steps.adversarial import Networks, make_adversarial_step
 from jdepth.steps.state import Step, TrainState, Tree
 from jdepth.training import loop, optimizers
 from jdepth.types import Sample, Samples
-
-_PIXELS_AT_ONCE = 256 * 512  # Of each domain. On a CPU, the depth discriminator is no faster with more.
 
 
 def run(
@@ -72,8 +71,9 @@ def assemble(
     }
     learners = {name: optimizers.for_adversary(settings.optimizer, rate) for name, rate in rates.items()}
     networks = Networks(players.encode, players.generate, players.score_latent, players.score_depth)
-    pairs = settings.batch_size // settings.accumulation
-    pieces = 1 if network.compute.native else _pieces(pairs, image_hw)
+    pieces = fitting.pieces(
+        settings.batch_size // settings.accumulation, 2 * math.prod(image_hw) * network.width, network.compute
+    )
     step = make_adversarial_step(
         networks, learners, settings.consistency_weight, settings.accumulation, pieces
     )
@@ -82,8 +82,3 @@ def assemble(
         lambda params: {name: learners[name].init(params[name]) for name in learners},
     )
     return step, state, {"source": variables, "key": jax.random.key(seed)}
-
-
-def _pieces(pairs: int, image_hw: tuple[int, int]) -> int:
-    most = max(_PIXELS_AT_ONCE // (image_hw[0] * image_hw[1]), 1)
-    return pairs // max(size for size in range(1, most + 1) if pairs % size == 0)

@@ -21,6 +21,8 @@ from jdepth.training import loop
 from jdepth.training.devices import Devices
 from jdepth.types import Sample, Samples
 
+_PIXELS_AT_ONCE = 2 * 256 * 512  # At full width.
+
 
 def job(config: ConfigDict, stage: str, frames: int, folder: Path) -> loop.Job:
     settings = config[stage]
@@ -30,6 +32,12 @@ def job(config: ConfigDict, stage: str, frames: int, folder: Path) -> loop.Job:
     )
     epochs = steps * settings.batch_size / frames
     return loop.Job(stage, steps, folder, config.checkpoint_every_s, epochs, devices)
+
+
+def pieces(count: int, pixels_each: float, compute: hardware.Compute) -> int:
+    """Into how many equal pieces to split frames that do not affect each other, to save a CPU's memory."""
+    most = count if compute.native else max(int(_PIXELS_AT_ONCE / pixels_each), 1)
+    return count // max(size for size in range(1, most + 1) if count % size == 0)
 
 
 def fit(
@@ -51,7 +59,10 @@ def fit(
         compute = dataclasses.replace(compute, native=True)
     depth_fn = functools.partial(functions.train_depth, functions.build(card, compute), moving_statistics)
     named = {"l1": l1_of_range, "log": losses.masked_log_l1, "log_and_root": losses.masked_log_and_root}
-    step = make_supervised_step(depth_fn, optimizer, named[loss], settings.accumulation)
+    parts = settings.accumulation
+    if not moving_statistics:
+        parts *= pieces(settings.batch_size // parts, math.prod(card.image_hw) * card.width, compute)
+    step = make_supervised_step(depth_fn, optimizer, named[loss], parts)
     state = TrainState.create(variables["params"], variables["batch_stats"], optimizer.init)
     dataset = batches.shuffled(
         samples, card, settings.augmentation, settings.batch_size, config.seed, job.devices.share

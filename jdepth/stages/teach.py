@@ -58,7 +58,7 @@ def run(model: Model, lessons: Sequence[Reading], epochs: int) -> Model:
     return _rescaled(model.successor(weights, lessons[0].camera, origin), lessons)
 
 
-def _replayed(config: ConfigDict, card: Card, lessons: Sequence[Reading]) -> list[Sample]:
+def _replayed(config: ConfigDict, card: Card, lessons: Sequence[Reading]) -> Sequence[Sample]:
     """Simulated streets from the camera's own height, if the model came from there, against forgetting."""
     if card.source.get("name") != "streets":
         return []

@@ -55,14 +55,16 @@ def train(
         log.info("Resuming %s at step %d of %d.", job.name, done, job.steps)
     burst, source = make_burst(step, MAX_SKIPPED_IN_A_ROW, devices.replicated), batches(done)
     clock, saved_at = laps.Laps(), time.monotonic()
+    memory.keep_scratch()
     compiled: Burst | None = None
+    buffers: dict[str, np.ndarray] = {}
     with (
         scalars.writing(job.folder / "tensorboard" / job.name, done) as write_scalars,
         tqdm(desc=job.name, total=job.steps, initial=done, unit="step", disable=None) as bar,
     ):
         while done < job.steps:
             count = min(BURST_STEPS, job.steps - done)
-            stacked = devices.shard(_stack(list(itertools.islice(source, count))))
+            stacked = devices.shard(_fill(buffers, itertools.islice(source, count)))
             compiled = compiled or compile_burst(burst, state, fixed, stacked, count)
             state, metrics = compiled(state, fixed, stacked, count)
             taken = int(state.step) - done
@@ -88,6 +90,7 @@ def train(
 
 def compile_burst(burst: Any, *arguments: Any) -> Burst:
     lowered = burst.lower(*arguments)
+    memory.release()
     try:  # JAX 0.7 to 0.10 otherwise take 600 MB to compile, for code that is no faster.
         compiled = lowered.compile({"xla_cpu_use_fusion_emitters": False})
     except jax.errors.JaxRuntimeError:
@@ -96,9 +99,14 @@ def compile_burst(burst: Any, *arguments: Any) -> Burst:
     return compiled
 
 
-def _stack(batches: list[dict[str, np.ndarray]]) -> dict[str, Any]:
-    padded = batches + batches[-1:] * (BURST_STEPS - len(batches))  # One shape, so one compilation.
-    return {name: np.stack([batch[name] for batch in padded]) for name in batches[0]}
+def _fill(buffers: dict[str, np.ndarray], batches: Iterator[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Stacks batches, always to one length, so that one compilation serves a last, shorter burst too."""
+    for index, batch in enumerate(batches):
+        for name, array in batch.items():
+            if name not in buffers:
+                buffers[name] = memory.aligned_zeros((BURST_STEPS, *array.shape), array.dtype)
+            buffers[name][index] = array
+    return buffers
 
 
 def _diverged(job: Job, checkpoints: Checkpoints, state: TrainState, history: History) -> UserError:

@@ -45,6 +45,7 @@ def assert_same(ours, theirs, x_shape, kernel_shape, tolerance):
         pytest.param((2, 9, 12, 3), (3, 3, 3, 5), 2, (1, 1), id="stem"),
         pytest.param((2, 5, 6, 7), (1, 1, 7, 4), 1, (0, 0), id="pointwise"),
         pytest.param((2, 33, 41, 48), (1, 1, 48, 144), 1, (0, 0), id="pointwise, summed in parts"),
+        pytest.param((1, 5, 7, 150), (1, 1, 150, 16), 1, (0, 0), id="pointwise, transposed"),
         pytest.param((2, 7, 8, 16), (1, 1, 16, 16), 2, (0, 0), id="shortcut"),
         pytest.param((2, 12, 24, 16), (4, 4, 16, 32), 2, (1, 1), id="winograd"),
         pytest.param((1, 13, 19, 32), (4, 4, 32, 16), 2, (1, 1), id="winograd with part tiles"),
