@@ -77,6 +77,7 @@ def _command(first: list[str]) -> tuple[str, argparse.ArgumentParser]:
     }
     if not first:
         parser.exit(2, parser.format_help())
+    first = ["--help"] if first == ["help"] else first
     if first[0] not in COMMANDS and not first[0].startswith("-"):
         advice = suggestion(first[0], COMMANDS) or f"Choose from {', '.join(COMMANDS)}."
         parser.exit(2, f"jdepth: there is no command {first[0]}. {advice}\n")

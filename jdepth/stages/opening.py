@@ -13,6 +13,9 @@ from jdepth.pipeline.dataset import Dataset
 from jdepth.runtime import model_folder
 from jdepth.runtime.model_folder import Card, Model
 
+_SEE_CHECK = "`jdepth check` says what it holds."
+_USUAL_HEIGHT_M = 5
+
 log = logging.getLogger(__name__)
 
 
@@ -39,6 +42,7 @@ def open_inputs(config: ConfigDict) -> Opened:
     initial = model_folder.load(config.init) if config.init else None
     if initial:
         _take_shape(config, initial.card)
+    _check_height(config.target.camera_height_m or 0, config.model.max_depth_m)
     source = _remembered_source(config, initial.card) if initial else _pretraining_source(config)
     target = _target(config, source)
     fingerprints = {
@@ -75,12 +79,21 @@ def _take_shape(config: ConfigDict, card: Card) -> None:
         config.model[name] = value
 
 
+def _check_height(height_m: float, max_depth_m: float) -> None:
+    """Every depth would be wrong by the same factor as a height typed in centimetres."""
+    if height_m >= max_depth_m:
+        raise UserError(
+            f"From a camera height of {height_m:g} m the ground is beyond the model's range, "
+            f"{max_depth_m:g} m. Give the height in metres."
+        )
+    if height_m > _USUAL_HEIGHT_M:
+        log.warning("The camera is taken to be %g metres above the ground. Check the unit.", height_m)
+
+
 def _pretraining_source(config: ConfigDict) -> Dataset:
     source = catalogue.open_dataset(config.source, config.model, "source")
     if not source.labelled_count:
-        raise UserError(
-            f"{source.title} has no training frames with depth, so nothing can be pretrained on it."
-        )
+        raise UserError(f"{source.title} has no training frames with depth to pretrain on. {_SEE_CHECK}")
     return source
 
 
@@ -104,7 +117,9 @@ def _target(config: ConfigDict, source: Dataset | None) -> Dataset | None:
     supervised = adapts and config.adapt.method == "supervised"
     target = catalogue.open_dataset(config.target, config.model, "target", with_depth=scores or supervised)
     if adapts and not (target.labelled_count if supervised else target.footage_count):
-        raise UserError(f"{target.title} has no training frames{' with depth' * supervised} to adapt on.")
+        raise UserError(
+            f"{target.title} has no training frames{' with depth' * supervised} to adapt on. {_SEE_CHECK}"
+        )
     if scores and not target.test_count:
         if not adapts:
             raise UserError(f"{target.title} has no withheld frames with depth to score.")

@@ -11,7 +11,7 @@ from tests.depth.layouts import write_diml, write_kitti, write_nyu, write_vkitti
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_compilation")]
 
 SHRUNK = (
-    *("model.width=0.0625", "model.image_hw=32,64", "precision=float32", "evaluate.pictures=0"),
+    *("model.width=0.0625", "model.image_hw=32,96", "precision=float32", "evaluate.pictures=0"),
     *("pretrain.steps=2", "pretrain.batch_size=2", "pretrain.teacher=", "adapt.teacher="),
     *("adapt.steps=1", "adapt.batch_size=8", "adapt.num_samples=3"),
 )

@@ -43,6 +43,7 @@ def test_an_override_takes_its_key_s_type(key, text, value):
     [
         ("adapt.step=3", "Did you mean adapt.steps?"),
         ("steps=3", "Did you mean adapt.steps or pretrain.steps?"),
+        ("target.camera_height_m=150", "Give the height in metres"),
         ("seed=99999999999", "at most"),
         ("adapt.steps=many", "takes a whole number"),
         ("adapt.steps=0", "above zero"),
