@@ -1,11 +1,13 @@
-"""Writes the inputs of the `data` and `prediction` groups: `python -m benchmarks.footage FOLDER COUNT...`.
+"""Writes the benchmarks' inputs.
 
-For each count there is a KITTI drive, a Virtual KITTI scene and a video. Their frames repeat a few
-simulated ones, which saves time here and none for a reader.
+For each count there is a KITTI drive, a Virtual KITTI scene and a video, or else a drive to adapt on.
+Their frames repeat a few simulated ones, which saves time here and none for a reader.
 """
 
 import argparse
 import dataclasses
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -14,12 +16,14 @@ import av
 import numpy as np
 from PIL import Image
 
-from jdepth.data.streets.simulator import CAMERA, Streets
+from jdepth.data import parallel
+from jdepth.data.streets.simulator import Streets
 from jdepth.runtime import model_folder
 from jdepth.types import Sample
 
 DRIVE = "2011_09_26/2011_09_26_drive_0001_sync"
-_DISTINCT = 5
+CAMERA_HEIGHT_M = 1.5
+_DISTINCT, _LAP = 5, 50
 _SCAN_POINTS, _POINTS_IN_VIEW = 120_000, 19_000  # As in KITTI.
 
 
@@ -35,6 +39,7 @@ def write_kitti(root: Path, samples: Sequence[Sample], count: int) -> None:
         scan[: len(rows), :3] = (
             camera.rays(np.column_stack([columns, rows])) * sample.depth[rows, columns, None]
         )
+        scan[:, 3] = rng.random(len(scan))
         scan.tofile(path)
 
     _repeat(root / DRIVE, "image_02/data/{:010d}.jpg", samples, count, _write_image)
@@ -77,18 +82,35 @@ def write_video(path: Path, samples: Sequence[Sample], count: int) -> None:
             container.mux(packet)
 
 
-def write_fastdepth(folder: Path) -> None:
-    """The paper's FastDepth, at full width and 256×512. Its weights are random."""
+def write_drive(folder: Path, samples: Sequence[Sample], count: int) -> None:
+    """Each lap is a little darker, because adaptation leaves out copies."""
+    folder.mkdir()
+    for number in range(count):
+        lap, place = divmod(number, len(samples))
+        image = (samples[place].image * 0.98**lap).astype(np.uint8)
+        Image.fromarray(image).save(folder / f"{number:04d}.jpg", quality=92)
+
+
+def widened(width: float, size_hw: tuple[int, int], architecture: str = "fastdepth") -> model_folder.Model:
+    """`street` with channels added that nothing reads, so that it still sees depth. A ResNet is random."""
     from jdepth.models import functions, hardware
 
-    street, size_hw = model_folder.load("street").card, (256, 512)
+    street = model_folder.load("street")
+    shape = {"architecture": architecture, "width": width, "image_hw": size_hw}
     card = dataclasses.replace(
-        street, width=1.0, image_hw=size_hw, focal_px=CAMERA.resized(*size_hw).fy, teacher=""
+        street.card, **shape, focal_px=street.card.focal_px * size_hw[0] / street.card.image_hw[0]
     )
     variables = functions.initialise(functions.build(card, hardware.choose()), 0, (1, 32, 32, 3))
-    model_folder.save(
-        model_folder.Model(card, functions.to_weights(variables), np.ones(size_hw, np.float32)), folder
-    )
+    weights = {name: array.copy() for name, array in functions.to_weights(variables).items()}
+    for name, array in street.weights.items() if architecture == "fastdepth" else ():
+        weights[name][..., : array.shape[-1]] = 0
+        weights[name][tuple(map(slice, array.shape))] = array
+    return model_folder.Model(card, weights, np.full(size_hw, 20, np.float32), street.teacher_head)
+
+
+def write(folder: Path, *arguments: object) -> None:
+    """`main`, in a process of its own, which takes its memory and threads with it."""
+    subprocess.run([sys.executable, "-m", __name__, folder, *map(str, arguments)], check=True)
 
 
 def _write_image(sample: Sample, path: Path) -> None:
@@ -113,15 +135,27 @@ def main() -> None:
     parser.add_argument("counts", type=int, nargs="+")
     parser.add_argument("--tiny", action="store_true")
     parser.add_argument("--fastdepth", action="store_true", help="write that model too")
+    parser.add_argument("--resnet", action="store_true", help="and that one")
+    parser.add_argument("--drive", action="store_true")
     args = parser.parse_args()
-    streets = Streets(_DISTINCT, (8,), drive=True)
-    samples = list(dataclasses.replace(streets, size_hw=(60, 200)) if args.tiny else streets)
+    if args.drive:
+        streets = Streets(min(_LAP, *args.counts), (8,), "fog", drive=True, camera_height_m=CAMERA_HEIGHT_M)
+    else:
+        streets = Streets(_DISTINCT, (8,), drive=True)
+    if args.tiny:
+        streets = dataclasses.replace(streets, size_hw=(128, 424) if args.drive else (60, 200))
+    samples = list(parallel.in_order(streets.__getitem__, range(len(streets))))
+    np.savetxt(args.folder / "camera.txt", samples[0].camera.matrix)
     for count in args.counts:
+        if args.drive:
+            write_drive(args.folder / f"drive{count}", samples, count)
+            continue
         write_kitti(args.folder / f"kitti{count}", samples, count)
         write_vkitti(args.folder / f"vkitti{count}", samples, count)
         write_video(args.folder / f"video{count}.mp4", samples, count)
-    if args.fastdepth:
-        write_fastdepth(args.folder / "fastdepth")
+    for name, architecture in (("fastdepth", "fastdepth"), ("resnet", "resnet_upproj")):
+        if getattr(args, name):
+            model_folder.save(widened(1.0, (256, 512), architecture), args.folder / name)
 
 
 if __name__ == "__main__":

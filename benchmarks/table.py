@@ -21,7 +21,8 @@ class Side:
 
     Attributes:
         peer: Not jdepth. Speeds are relative to the job's fastest peer.
-        compiles: Uses JAX or `torch.compile`. It then runs twice, first with an empty compilation cache.
+        compiles: Uses JAX. It then runs twice, first with an empty compilation cache.
+        once: Leaves out the second of those runs.
         python: Another environment's interpreter.
     """
 
@@ -29,6 +30,7 @@ class Side:
     arguments: Sequence[object]
     peer: bool = False
     compiles: bool = False
+    once: bool = False
     python: str = sys.executable
     environment: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
@@ -58,7 +60,7 @@ def report(**seconds: float) -> None:
 
 
 def measure(side: Side, cache: Path) -> Cost:
-    wrapper = ["benchmarks.compile_clock"] if side.compiles and not side.peer else []
+    wrapper = ["benchmarks.compile_clock"] if side.compiles else []
     command = [
         sys.executable,
         "-m",
@@ -101,7 +103,7 @@ def rows(job: Job) -> list[str]:
     runs = []
     for side in job.sides:
         with tempfile.TemporaryDirectory() as cache:
-            runs.append([measure(side, Path(cache)) for _ in range(1 + side.compiles)])
+            runs.append([measure(side, Path(cache)) for _ in range(1 + (side.compiles and not side.once))])
     compared = [costs[-1].steady_s if job.unit else costs[-1].wall_s for costs in runs]
     best = min(
         (seconds for side, seconds in zip(job.sides, compared, strict=True) if side.peer), default=None
@@ -112,7 +114,7 @@ def rows(job: Job) -> list[str]:
             "" if lines else job.name,
             side.name,
             f"{costs[-1].wall_s:.2f}",
-            f"{costs[0].wall_s:.1f}" if side.compiles else "",
+            f"{costs[0].wall_s:.1f}" if len(costs) > 1 else "",
             ", then ".join(f"{cost.compile_s:.1f}" for cost in costs if cost.compile_s is not None),
             f"{max(cost.peak_gb for cost in costs):.2f}",
             f"{1000 * seconds:.0f} ms a {job.unit}" if job.unit else "",

@@ -141,7 +141,8 @@ class LatentDiscriminator(nn.Sequential):
     def __init__(self, latent_hw: tuple[int, int], width: float = 1.0, dropout: float = 0.6) -> None:
         layers: list[nn.Module] = []
         channels, (rows, columns) = round(1024 * width), latent_hw
-        for index, (full, kernel) in enumerate(zip((512, 256, 128), ((4, 7), (3, 5), (3, 5)), strict=True)):
+        kernels = ((4, 7), (3, 5), (3, 5)) if columns > 1.5 * rows else ((3, 3),) * 3
+        for index, (full, kernel) in enumerate(zip((512, 256, 128), kernels, strict=True)):
             outputs, kernel = round(full * width), (min(kernel[0], rows), min(kernel[1], columns))
             layers += [nn.Conv2d(channels, outputs, kernel), nn.LeakyReLU(0.2, inplace=True)]
             channels, rows, columns = outputs, rows - kernel[0] + 1, columns - kernel[1] + 1

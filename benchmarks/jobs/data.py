@@ -1,20 +1,16 @@
 """Preparing a data set, and the training input pipeline alone. Frames are 1242×375."""
 
 import argparse
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks import footage
 from benchmarks.table import Job, Side
 
 
 def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
     counts, batches = ((8,), 2) if options.tiny else ((100, 1000), 100)
-    tiny = ["--tiny"] * options.tiny
-    subprocess.run(
-        [sys.executable, "-m", "benchmarks.footage", scratch, *map(str, counts), *tiny], check=True
-    )
+    footage.write(scratch, *counts, *["--tiny"] * options.tiny)
     for count in counts:
         prepare = ["benchmarks.input_pipeline", "kitti", scratch / f"kitti{count}"]
         yield Job(f"Prepare KITTI, {count} frames", [Side("jdepth", prepare, python=options.python)])

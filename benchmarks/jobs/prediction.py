@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks import footage
 from benchmarks.table import Job, Side
 
-_DRIVE = "2011_09_26/2011_09_26_drive_0001_sync"
 _SHAPES = {"street": (0.5, 128, 320), "FastDepth 256×512": (1.0, 256, 512)}  # Width, and the input's size.
 
 
@@ -19,7 +19,7 @@ def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
         if options.tiny
         else dict(zip(_SHAPES, ("street", scratch / "fastdepth"), strict=True))
     )
-    _run("benchmarks.footage", scratch, *counts, "--tiny" if options.tiny else "--fastdepth")
+    footage.write(scratch, *counts, "--tiny" if options.tiny else "--fastdepth")
     exports = {name: scratch / f"export{number}" for number, name in enumerate(models)}
     for name, model in models.items():
         _run("jdepth", "export", model, "--out", exports[name])
@@ -34,7 +34,7 @@ def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
         ]
         return Job(f"{title}, {name}", sides)
 
-    drives = {count: scratch / f"kitti{count}" / _DRIVE for count in counts}
+    drives = {count: scratch / f"kitti{count}" / footage.DRIVE for count in counts}
     for name in models:
         yield job("Predict an image", name, "predict", min(drives[counts[0]].rglob("*.jpg")), jax=True)
         for count in counts if name == "street" else counts[:1]:

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -12,12 +13,13 @@ from torch.utils import data
 
 from benchmarks.table import report
 
-HEIGHT, WIDTH, BATCH_SIZE, MAX_DEPTH_M = 256, 512, 8, 80
+BATCH_SIZE, MAX_DEPTH_M = 8, 80
 LUMA = np.array([0.299, 0.587, 0.114])
 
 
 class Frames(data.Dataset):
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, size_hw: tuple[int, int]) -> None:
+        self.rows, self.columns = size_hw
         self.pairs = list(zip(sorted(root.rglob("rgb_*")), sorted(root.rglob("depth_*")), strict=True))
 
     def __len__(self) -> int:
@@ -31,10 +33,11 @@ class Frames(data.Dataset):
         zoom = rng.uniform(1, 1.5)
         matrix = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-5, 5), zoom)
         matrix[:, 2] -= (width / 2, height / 2)
-        matrix *= [[rng.choice([-1, 1]) * WIDTH / (height * 728 / 300)], [HEIGHT / height]]
-        matrix[:, 2] += (WIDTH / 2, HEIGHT / 2)
+        matrix *= [[rng.choice([-1, 1]) * self.columns / (height * 728 / 300)], [self.rows / height]]
+        matrix[:, 2] += (self.columns / 2, self.rows / 2)
         image, depth_cm = (
-            cv2.warpAffine(one, matrix, (WIDTH, HEIGHT), flags=cv2.INTER_NEAREST) for one in (image, depth_cm)
+            cv2.warpAffine(one, matrix, (self.columns, self.rows), flags=cv2.INTER_NEAREST)
+            for one in (image, depth_cm)
         )
         brightness, contrast, saturation = rng.uniform(0.6, 1.4, 3)
         mixing = (saturation * np.eye(3) + (1 - saturation) * LUMA) * brightness * contrast
@@ -44,12 +47,19 @@ class Frames(data.Dataset):
         return {"image": image, "depth": depth, "valid": depth > 0}
 
 
-def main() -> None:
-    frames, batches = Frames(Path(sys.argv[1])), int(sys.argv[2])
+def read(
+    root: Path, batches: int, size_hw: tuple[int, int], workers: int
+) -> Iterator[dict[str, torch.Tensor]]:
     cv2.setNumThreads(0)
+    frames = Frames(root, size_hw)
+    sampler = data.RandomSampler(frames, num_samples=batches * BATCH_SIZE)
+    return iter(data.DataLoader(frames, BATCH_SIZE, sampler=sampler, num_workers=workers))
+
+
+def main() -> None:
+    batches = int(sys.argv[2])
     torch.set_num_threads(1)
-    sampler = data.RandomSampler(frames, num_samples=(batches + 1) * BATCH_SIZE)
-    reader = iter(data.DataLoader(frames, BATCH_SIZE, sampler=sampler, num_workers=os.cpu_count() or 1))
+    reader = read(Path(sys.argv[1]), batches + 1, (256, 512), os.cpu_count() or 1)
     next(reader)
     start = time.perf_counter()
     for _ in range(batches):
