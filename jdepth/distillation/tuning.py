@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import jax
@@ -20,8 +20,8 @@ from jdepth.inference import Predictor
 from jdepth.models import functions, hardware
 from jdepth.models.network import DepthNetwork
 from jdepth.runtime.model_folder import Model
-from jdepth.steps.distill import make_distill_step, median_scaled_l1
-from jdepth.steps.state import Step, TrainState, Tree
+from jdepth.steps.distill import make_distill_steps, median_scaled_l1
+from jdepth.steps.state import TrainState, Tree
 
 _STRIPS, _WITHHELD_EVERY = 32, 4  # Upright strips: a return beside a fitted one would prove nothing.
 _UNSEEN_SHARE = 1 / 8  # Of the image's height: this far from any return, the network is held as it was.
@@ -45,7 +45,7 @@ class Tuner:
         self._frozen = jax.device_put(model.weights)
         rate = settings.thesis_learning_rate if self._is_thesis else settings.learning_rate
         network = functions.build(model.card, hardware.choose())
-        self._step, self._optimizer = _compiled(network, self._shapes, self._is_thesis, rate)
+        self._steps, self._optimizer = _compiled(network, self._shapes, self._is_thesis, rate)
 
     def tune(self, readings: Sequence[Reading]) -> Predictor | None:
         """None if the new weights do worse on returns withheld from them. The thesis has no such check."""
@@ -79,9 +79,10 @@ class Tuner:
         image = np.stack([readings[index].image for index in chosen]) / np.float32(255)
         batch = jax.device_put({"image": image, "depth": depth, "valid": depth > 0})
         state = TrainState.create(self._start, {}, self._optimizer.init)
-        for _ in range(iterations or self._settings.iterations):
-            # Waiting for each step leaves the device's queue free for predictions from another thread.
-            state, _ = jax.block_until_ready(self._step(state, self._frozen, batch))
+        count = iterations or self._settings.iterations
+        # Waiting for each step leaves the device's queue free for predictions from another thread.
+        for steps in [1] * count if self._settings.mode == "streaming" else [count]:
+            state = jax.block_until_ready(self._steps(state, self._frozen, batch, steps))
         changed = jax.device_put(_unpacked(np, np.asarray(state.params), self._shapes))
         return self._pretrained.with_variables(traverse_util.unflatten_dict(self._frozen | changed, sep="/"))
 
@@ -89,17 +90,22 @@ class Tuner:
 @functools.lru_cache(maxsize=8)
 def _compiled(
     network: DepthNetwork, shapes: Shapes, is_thesis: bool, rate: float
-) -> tuple[Step, optax.GradientTransformation]:
+) -> tuple[Callable[..., TrainState], optax.GradientTransformation]:
     """The parameters are one vector, so Adam is traced and compiled once and not for each layer."""
 
-    def depth_fn(vector: jax.Array, frozen: Tree, image: jax.Array) -> Tree:
-        variables = traverse_util.unflatten_dict(frozen | _unpacked(jnp, vector, shapes), sep="/")
-        return network.apply(variables, image)
+    def depth_fn(frozen: Tree, image: jax.Array) -> Callable[[jax.Array], Tree]:
+        def variables(vector: jax.Array) -> Tree:
+            return traverse_util.unflatten_dict(frozen | _unpacked(jnp, vector, shapes), sep="/")
 
-    optimizer = optax.adam(rate)
-    return make_distill_step(
-        depth_fn, optimizer, median_scaled_l1 if is_thesis else losses.masked_log_l1
-    ), optimizer
+        if is_thesis:
+            return lambda vector: network.apply(variables(vector), image)
+        fixed = traverse_util.unflatten_dict(frozen, sep="/")
+        features = network.apply(fixed, image, method="trunk")
+        latent = network.apply(fixed, features, method="neck")
+        return lambda vector: network.apply(variables(vector), latent, features, method="decode")
+
+    optimizer, loss = optax.adam(rate), median_scaled_l1 if is_thesis else losses.masked_log_l1
+    return make_distill_steps(depth_fn, optimizer, loss), optimizer
 
 
 def _unpacked(xp: Tree, vector: Tree, shapes: Shapes) -> dict[str, Tree]:

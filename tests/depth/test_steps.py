@@ -13,6 +13,7 @@ from jdepth.models.fastdepth import FastDepth
 from jdepth.stages import adversarial
 from jdepth.steps.adversarial import Networks, make_adversarial_step
 from jdepth.steps.burst import make_burst
+from jdepth.steps.distill import masked_median
 from jdepth.steps.state import TrainState
 from jdepth.steps.supervised import make_supervised_step
 
@@ -119,6 +120,14 @@ def test_a_burst_equals_its_steps_and_traces_once():
         found += metrics["loss"][:count].tolist()
     chex.assert_trees_all_close(state, expected)
     assert found == pytest.approx(seen)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 7, 40])
+def test_the_median_by_bits_is_numpys(count):
+    rng = np.random.default_rng(count)
+    depth, valid = np.float32(rng.integers(9, size=40) ** 5 / 7), rng.permutation(40) < count
+    expected = np.median(depth[valid]) if count else np.nan
+    np.testing.assert_allclose(jax.jit(masked_median)(depth, valid), expected, rtol=1e-7)
 
 
 IMAGE_HW = (32, 64)
