@@ -94,7 +94,7 @@ def _mending_compiled_code() -> Iterator[None]:
                 with contextlib.suppress(OSError):
                     path.unlink()
 
-    warnings.showwarning = mend  # type: ignore[assignment]
+    warnings.showwarning = mend
     try:
         yield
     finally:

@@ -81,6 +81,12 @@ def from_the_stored_run(part):
     return make
 
 
+def facing_a_wall(root):
+    rings = np.arange(len(WALL)) // len({left for _, left, _ in WALL})
+    for path in nuscenes.write(root).glob("samples/*.bin"):
+        np.column_stack([WALL, 0 * rings, rings]).astype(np.float32).tofile(path)
+
+
 def night_from_behind(root):
     tables = nuscenes.write(root) / "v1.0-mini/sensor.json"
     tables.write_text(tables.read_text().replace("CAM_FRONT", "CAM_BACK"))
@@ -142,7 +148,7 @@ _FILES = {
     ("VKITTI",): lambda path: layouts.write_vkitti(path, "2", scenes=1),
     ("NYU",): lambda path: layouts.write_nyu(path, "h5"),
     ("DIML",): layouts.write_diml,
-    ("NUSCENES",): nuscenes.write,
+    ("NUSCENES",): facing_a_wall,
     ("nuscenes",): night_from_behind,
     ("GT", "gt.csv"): _TRUTH,
     ("DETECTIONS", "found.csv", "hog.txt", "runs/3/det.txt"): _FOUND,

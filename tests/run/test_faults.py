@@ -201,12 +201,12 @@ def test_kills_ctrl_c_and_a_full_disk_in_every_stage_change_nothing(tmp_path):
         assert not (run / "results.json").exists()
         return errors
 
-    stop("checkpoints/pretrain/16*", signal.SIGKILL)
+    stop("checkpoints/pretrain/[1-9][0-9]*", signal.SIGKILL)
     with start(arguments, file_bytes=50_000) as process:
         errors = process.communicate(timeout=300)[1]
     assert (process.returncode, "Traceback" in errors) == (2, False), errors
     assert re.search(rf"Cannot use {run}/.*Make room", errors.splitlines()[-1])
-    assert stop("checkpoints/adapt/16*", signal.SIGINT).endswith("Run the same command to resume.\n")
+    assert stop("checkpoints/adapt/[1-9][0-9]*", signal.SIGINT).endswith("Run the same command to resume.\n")
     assert "Resuming adapt" in stop("model", signal.SIGKILL)
     stop("export", signal.SIGINT)
     assert tiny.run(tmp_path, *overrides) == 0
