@@ -34,7 +34,7 @@ def scored(config, rmse, split="", frames=10, protocol="full"):
 
 
 def lines(result, table=0):
-    return [" ".join(filter(None, cells)) for cells, _ in list(report.tables(result))[table].rows]
+    return [" ".join(filter(None, cells)) for cells in list(report.tables(result))[table].rows]
 
 
 @pytest.fixture
