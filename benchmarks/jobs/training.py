@@ -1,8 +1,11 @@
 """The adversarial step, and pretraining with its input."""
 
 import argparse
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+import jax
 
 from benchmarks import footage
 from benchmarks.table import Job, Side
@@ -26,7 +29,7 @@ def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
     cases = [(model, size) for model in ("fastdepth", "resnet_upproj") for size in _SIZES]
     for model, size in [("fastdepth", (64, 128))] if options.tiny else cases:
         is_main, arguments = (model, size) == cases[0], ["adversarial", model, width, *size, 4]
-        # ResNet's time is in its convolutions, which compiling leaves as they are.
+        # Compiling takes minutes for ResNet, whose time is in convolutions that it leaves as they are.
         style = "compiled" if model == "fastdepth" and not options.tiny else "channels-last"
         sides = [peer(arguments, "float32", "plain")] * is_main
         for precision in precisions() if is_main else [fastest]:
@@ -35,6 +38,9 @@ def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
             sides.append(
                 Side(f"jdepth, {precision}", ours, compiles=True, python=options.python, once=not is_main)
             )
+        if is_main and options.python != sys.executable:
+            ours = ["benchmarks.steps", *arguments, fastest]
+            sides.append(Side(f"jdepth, {fastest}, JAX {jax.__version__}", ours, compiles=True, once=True))
         yield Job(f"Adversarial step, {model} {size[0]}×{size[1]}, batch 4", sides, "step")
 
     footage.write(scratch, 8 if options.tiny else 100, *["--tiny"] * options.tiny)

@@ -26,6 +26,7 @@ SHORT_RUN = [
     *("run", "--spec", "specs/street.py", "--workdir", "run", "--spec.stages=pretrain,evaluate,export"),
     *("--spec.model.width=0.125", "--spec.model.image_hw=32,64", "--spec.checkpoint_every_s=0"),
     *("--spec.source.frames=8", "--spec.source.test_frames=1", "--spec.evaluate.pictures=1"),
+    "--spec.precision=float32",  # The oldest JAX would not choose bfloat16.
     *("--spec.pretrain.steps=16", "--spec.pretrain.batch_size=2", "--spec.pretrain.teacher="),
 ]
 ON_OLDEST_JAX = [
