@@ -13,7 +13,7 @@ from jdepth.types import Camera, Sample
 
 
 class IndoorBuilder(LocalBuilder, skip_registration=True):  # type: ignore[call-arg]
-    _read: ClassVar[Callable[[Any], Sample]]
+    _read: ClassVar[Callable[..., Sample]]
 
     def _features(self) -> dict[str, Any]:
         return {

@@ -31,7 +31,7 @@ from jdepth.geometry.scaling import read_at
 from jdepth.inference import Predictor
 from jdepth.pipeline.augment import AUGMENTATIONS
 from jdepth.runtime import model_folder
-from jdepth.steps.state import Tree, descend
+from jdepth.steps.state import Tree, all_finite, descend
 from jdepth.types import Camera, Sample
 
 _RANGE_M = 80.0
@@ -117,7 +117,8 @@ def fit(table: np.ndarray, steps: int, rng: np.random.Generator) -> dict[str, np
 
     @jax.jit
     def step(mixer: Tree, opt_state: Tree, batch: jax.Array) -> tuple[Tree, Tree]:
-        return descend(optimizer, mixer, opt_state, jax.grad(loss)(mixer, batch))
+        gradients = jax.grad(loss)(mixer, batch)
+        return descend(optimizer, mixer, opt_state, gradients, all_finite(gradients))
 
     opt_state, table = optimizer.init(mixer), table[:, rng.permutation(table.shape[1])]
     for start in tqdm(rng.integers(table.shape[1] - _BATCH, size=steps), "fitting", disable=None):

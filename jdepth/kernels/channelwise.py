@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jdepth.kernels.activations import Activation
 from jdepth.kernels.calls import call, result
 from jdepth.kernels.handler import Tasks
-from jdepth.kernels.language import LANES, Array, Value, at_most, loop, zeros
+from jdepth.kernels.language import LANES, Array, Value, loop, share, zeros
 
 _VALUES_PER_TASK = 1 << 15
 _MIN_PIXELS_PER_TASK = 64  # Or the tasks' partial sums would be a large map themselves.
@@ -116,14 +116,14 @@ def _kernel(
 ) -> None:
     *maps, sums = arrays[inputs:]
     (groups, pixels, channels), parts = arrays[0].shape, sums.shape[1]
-    length = (pixels + parts - 1) // parts
     for group, part in tasks(groups, parts):
         for number in loop(sums.shape[2]):
             for channel in loop(channels, LANES):
                 sums[group, part, number, channel] = zeros()
-        for offset in loop(at_most(pixels - part * length, length)):
+        start, length = share(pixels, parts, part)
+        for offset in loop(length):
             for channel in loop(channels, LANES):
-                place = (group, part * length + offset, channel)
+                place = (group, start + offset, channel)
                 read = [
                     array[place if len(array.shape) == 3 else (group, channel)] for array in arrays[:inputs]
                 ]

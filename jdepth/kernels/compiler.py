@@ -30,7 +30,9 @@ def load(name: str, emit: Callable[[], ir.Module]) -> int:
 
 
 def cpu_features() -> str:
-    return _llvm().get_host_cpu_features().flatten()
+    with contextlib.suppress(RuntimeError):  # LLVM cannot list them on every system.
+        return _llvm().get_host_cpu_features().flatten()
+    return ""
 
 
 def _compile(source: ir.Module) -> bytes:

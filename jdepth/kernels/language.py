@@ -104,6 +104,12 @@ def loop(stop: Integer, step: int = 1) -> Iterator[Value]:
         index.value = now + step
 
 
+def share(count: Value, parts: Value, part: Value) -> tuple[Value, Value]:
+    """The start and the length of one of some nearly equal parts."""
+    start = count * part // parts
+    return start, count * (part + 1) // parts - start
+
+
 def repeat(condition: Callable[[], Value]) -> Iterator[None]:
     """Like `while condition()`."""
     builder = BUILDER.get()

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jdepth.kernels.calls import call, result
 from jdepth.kernels.compiler import cpu_features
 from jdepth.kernels.handler import Tasks
-from jdepth.kernels.language import LANES, Array, at_most, loop, transposed, variable
+from jdepth.kernels.language import LANES, Array, at_most, loop, share, transposed, variable
 
 _NARROW = 128 * 256  # Up to this many weights, our own kernel sums their gradient.
 _CHUNK, _BLOCK = 64, 128  # The rows and the channels that it copies at a time.
@@ -54,19 +54,18 @@ def _summed_outer_products(left: jax.Array, right: jax.Array) -> jax.Array:
 
 def _outer_products(held: int, tasks: Tasks, left: Array, right: Array, sums: Array) -> None:
     parts, *sizes = sums.shape
-    length = (left.shape[0] + parts - 1) // parts
     # Copied as float32, with each vector's rows side by side, so that the products find them in cache.
     copies = [Array.local(_BLOCK // LANES, _CHUNK, LANES) for _ in sizes]
     for part, *blocks in tasks(parts, *((size + _BLOCK - 1) // _BLOCK for size in sizes)):
         starts = [block * _BLOCK for block in blocks]
         counts = [at_most(size - start, _BLOCK) // LANES for size, start in zip(sizes, starts, strict=True)]
-        rows = at_most(left.shape[0] - part * length, length)
+        top, rows = share(left.shape[0], parts, part)
         for first in loop(rows, _CHUNK):
             chunk = at_most(rows - first, _CHUNK)
             for array, copy, start, count in zip((left, right), copies, starts, counts, strict=True):
                 for row in loop(chunk):
                     for vector in loop(count):
-                        copy[vector, row, 0] = array[part * length + first + row, start + vector * LANES]
+                        copy[vector, row, 0] = array[top + first + row, start + vector * LANES]
             for k in loop(counts[0] * LANES, held):
                 for vector in loop(counts[1]):
                     places = [(part, starts[0] + k + n, starts[1] + vector * LANES) for n in range(held)]

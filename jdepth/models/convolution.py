@@ -63,7 +63,7 @@ def depthwise(
     if compute.native:
         y = _native(x, kernel, stride, ((size // 2, size // 2),) * 2, bfloat16=False)
         return activation(y if bias is None else y + bias)
-    arrays = [x, kernel.reshape(size, size, channels), jnp.zeros(channels) if bias is None else bias]
+    arrays = [x, kernel.reshape(size, size, channels), jnp.zeros(channels, x.dtype) if bias is None else bias]
     if spare := -channels % LANES:
         arrays = [jnp.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, spare)]) for array in arrays]
     y = stencil.convolve(*arrays, stride, activation, compute.bfloat16 and activation != IDENTITY)

@@ -17,7 +17,7 @@ _HOST_BYTES = 2e9  # What a training process needs beside the GPU's pool.
 
 @dataclasses.dataclass(frozen=True)
 class Compute:
-    """How layers compute. Weights, activations and sums are float32 whatever it says.
+    """How layers compute. Weights and sums are float32 whatever it says.
 
     Attributes:
         native: Use XLA's convolutions, which reach cuDNN on a GPU. On a CPU ours are several times faster.

@@ -140,9 +140,11 @@ def dropout_gains(x: jax.Array, key: jax.Array | None, rate: float) -> jax.Array
     """[B, C]: zero for the channels that are dropped. Without a key, none are."""
     shape = (len(x), x.shape[-1])
     if key is None:
-        return jnp.ones(shape)
+        return jnp.ones(shape, x.dtype)
     # Without the barrier XLA's CPU back end draws the same random numbers again at every pixel.
-    return jax.lax.optimization_barrier(jax.random.bernoulli(key, 1 - rate, shape) / (1 - rate))
+    return jax.lax.optimization_barrier(
+        jax.random.bernoulli(key, 1 - rate, shape).astype(x.dtype) / (1 - rate)
+    )
 
 
 def instance_norm(x: jax.Array, gains: jax.Array, compute: Compute) -> jax.Array:

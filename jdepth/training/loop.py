@@ -110,7 +110,7 @@ def _fill(buffers: dict[str, np.ndarray], batches: Iterator[dict[str, np.ndarray
 
 
 def _diverged(job: Job, checkpoints: Checkpoints, state: TrainState, history: History) -> UserError:
-    """Skipped steps changed nothing but the counters, so winding those back gives the last good state."""
+    """No update was made from values that were not finite, so only the counters are wound back."""
     streak = state.skipped_in_a_row
     state = dataclasses.replace(
         state, step=state.step - streak, skipped=state.skipped - streak, skipped_in_a_row=0 * streak

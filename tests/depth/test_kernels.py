@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
-from jdepth.kernels import channelwise, compiler, depthwise, handler
+from jdepth.kernels import channelwise, compiler, depthwise, handler, matmul
 from jdepth.kernels.activations import IDENTITY, LEAKY, RELU, RELU6
 from jdepth.models import layers, per_channel
 from jdepth.models.hardware import Compute
@@ -62,6 +62,13 @@ def test_rounding_is_that_of_bfloat16_and_nan_survives():
     rounded = channelwise.affine(x, ones, zeros, IDENTITY, True)
     np.testing.assert_array_equal(rounded, x.astype(jnp.bfloat16).astype(np.float32))
     np.testing.assert_array_equal(channelwise.shifted(x, zeros, RELU6, False)[0, 0, :3], [np.nan, 6, 0])
+
+
+def test_a_tall_product_sums_every_row_once():
+    """So many rows that there are more parts than rows in a part."""
+    left, dy = np.ones((400_000, 16), np.float32), np.float32(np.arange(400_000 * 16).reshape(-1, 16) % 7)
+    found = jax.jit(matmul.gradients)(left, np.ones((16, 16), np.float32), dy)[1]
+    np.testing.assert_array_equal(found, np.tile(dy.sum(axis=0, dtype=np.float64), (16, 1)))
 
 
 def test_calls_from_many_threads_give_the_same_bits():
