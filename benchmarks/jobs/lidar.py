@@ -1,6 +1,7 @@
 """LiDAR at test time: one tuning, and `jdepth predict` in each mode, on 1242×375 frames with full scans."""
 
 import argparse
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,9 @@ def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
             sides.append(
                 ours("jdepth, float32", "benchmarks.steps", *arguments, "float32", *rounds, once=True)
             )
+            if (name, method) == ("street", "thesis"):
+                xla = {"name": "jdepth, JDEPTH_KERNELS=xla", "environment": {"JDEPTH_KERNELS": "xla"}}
+                sides.append(dataclasses.replace(sides[-1], **xla))
             yield Job(
                 f"Ten steps of LiDAR tuning, {method}, {name}",
                 sides[-2:] if options.tiny else sides,

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from jdepth import files
+from jdepth.errors import UserError
 from jdepth.kernels import compiler, handler
 
 _COMPILING = threading.Lock()
@@ -22,7 +23,7 @@ def call(
     """Runs `kernel(*settings, tasks, *inputs, *outputs)`. Of `outputs`, only shapes and types count.
 
     Sizes are read as it runs, so all layers with the same settings share one compilation. The first input's
-    size decides how many threads work. The result never depends on that, since no two tasks write one place.
+    size decides how many threads work. The result never depends on that, since each sum belongs to one task.
     """
     signatures = (tuple((array.ndim, array.dtype.name) for array in arrays) for arrays in (inputs, outputs))
     with _COMPILING:
@@ -47,5 +48,11 @@ def _register(
     address = compiler.load(
         name, lambda: handler.emit(name, functools.partial(kernel, *settings), inputs, outputs)
     )
-    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.CFUNCTYPE(None)(address)), platform="cpu")
+    try:
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(ctypes.CFUNCTYPE(None)(address)), platform="cpu")
+    except RuntimeError:
+        raise UserError(
+            f"JAX {jax.__version__} does not accept jdepth's CPU kernels. Upgrade jdepth, or set "
+            "JDEPTH_KERNELS=xla, which is slower."
+        ) from None
     return name

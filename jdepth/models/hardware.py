@@ -39,7 +39,8 @@ def choose(precision: str = "float32") -> Compute:
     """The kernels for JAX's default device, at `precision`: float32, bfloat16 or auto."""
     _configure()
     bfloat16 = has_fast_bfloat16() if precision == "auto" else precision == "bfloat16"
-    return Compute(native=jax.default_backend() != "cpu", bfloat16=bfloat16)
+    native = jax.default_backend() != "cpu" or os.environ.get("JDEPTH_KERNELS") == "xla"
+    return Compute(native, bfloat16)
 
 
 def _configure() -> None:

@@ -73,8 +73,9 @@ def make_adversarial_step(
 
         def of_joined(score: Callable[..., jax.Array], params: Tree, key: jax.Array, *pairs: Tree) -> Tree:
             joined = [jnp.concatenate(pair) for pair in pairs]
-            loss = lambda params: losses.discriminator_loss(*jnp.split(score(params, key, *joined), 2))  # noqa: E731
-            return jax.value_and_grad(loss)(params)
+            return jax.value_and_grad(
+                lambda params: losses.discriminator_loss(*jnp.split(score(params, key, *joined), 2))
+            )(params)
 
         def of_piece(_: None, piece: Batch, index: jax.Array) -> tuple[None, Tree]:
             pairs = [(piece[f"source_{name}"], piece[f"target_{name}"]) for name in ("image", "depth")]
@@ -98,9 +99,8 @@ def make_adversarial_step(
 
         @jax.value_and_grad
         def of_depth(depth: jax.Array, image: jax.Array, valid: jax.Array, key: jax.Array) -> jax.Array:
-            return (
-                losses.adversarial_loss(score_depth(params["depth"], key, image, depth, valid)) / depth_parts
-            )
+            scores = score_depth(params["depth"], key, image, depth, valid)
+            return losses.adversarial_loss(scores) / depth_parts
 
         arrays = (target[0], part["target_image"], part["source_valid"])
         pieces = [x.reshape(depth_parts, -1, *x.shape[1:]) for x in arrays]
@@ -110,10 +110,9 @@ def make_adversarial_step(
 
         @functools.partial(jax.grad, has_aux=True)
         def of_latent(latent: jax.Array) -> tuple[jax.Array, Metrics]:
+            scores = networks.score_latent(params["latent"], latent_key, latent)
             terms = {
-                "latent_adversarial": losses.adversarial_loss(
-                    networks.score_latent(params["latent"], latent_key, latent)
-                ),
+                "latent_adversarial": losses.adversarial_loss(scores),
                 "depth_adversarial": shares.sum(),
                 "consistency": losses.consistency_loss(latent, anchor),
             }
@@ -143,17 +142,13 @@ def make_adversarial_step(
         shared = generate(state.batch_stats, batch) if accumulation == 1 else None
 
         def first_half(_: None, part: Batch, index: jax.Array) -> tuple[None, Tree]:
-            target, key = (
-                (shared or generate(state.batch_stats, part))[0],
-                jax.random.fold_in(first_key, index),
-            )
+            target = (shared or generate(state.batch_stats, part))[0]
+            key = jax.random.fold_in(first_key, index)
             return None, discriminator_gradients(state.params, key, fixed["source"], part, target)
 
         _, found = accumulate(first_half, None, batch, accumulation)
-        finite, metrics = (
-            all_finite(found),
-            {f"{name}_discriminator": found[name][0] for name in DISCRIMINATORS},
-        )
+        finite = all_finite(found)
+        metrics = {f"{name}_discriminator": found[name][0] for name in DISCRIMINATORS}
         for name in DISCRIMINATORS:
             learn(name, found[name][1], finite)
 

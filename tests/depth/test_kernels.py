@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
+from jdepth.errors import UserError
 from jdepth.kernels import channelwise, compiler, depthwise, handler, matmul
-from jdepth.kernels.activations import IDENTITY, LEAKY, RELU, RELU6
-from jdepth.models import layers, per_channel
+from jdepth.kernels.activations import IDENTITY, LEAKY, RELU, RELU6, Activation
+from jdepth.models import hardware, layers, per_channel
 from jdepth.models.hardware import Compute
 
 FORMULAS = {RELU6: lambda x: x.clip(0, 6), LEAKY: lambda x: jnp.maximum(x, 0.2 * x)}
@@ -78,6 +79,19 @@ def test_calls_from_many_threads_give_the_same_bits():
     with ThreadPoolExecutor(4) as pool:
         for again in pool.map(lambda _: jax.device_get(slopes(*arrays)), range(100)):
             assert all(map(np.array_equal, again, first))
+
+
+def test_the_kernels_can_be_turned_off(monkeypatch):
+    assert hardware.choose().native == (jax.default_backend() != "cpu")
+    monkeypatch.setenv("JDEPTH_KERNELS", "xla")
+    assert hardware.choose().native
+
+
+def test_a_jax_that_refuses_the_kernels_gives_the_remedy(monkeypatch):
+    jax.devices()
+    monkeypatch.setattr(handler, "version", lambda: 999)
+    with pytest.raises(UserError, match="JDEPTH_KERNELS=xla"):
+        channelwise.shifted(normal(1, 1, 16), normal(1, 16), Activation(0.123), False)
 
 
 def doubling(name):
