@@ -55,7 +55,7 @@ def adversarial(options: argparse.Namespace) -> float:
     from jdepth.models import functions, hardware
     from jdepth.stages.adversarial import assemble
     from jdepth.steps.burst import make_burst
-    from jdepth.training import loop
+    from jdepth.training import compiling, loop
 
     config = spec.defaults()
     config.adapt.update(method="adversarial", batch_size=options.batch)
@@ -67,7 +67,9 @@ def adversarial(options: argparse.Namespace) -> float:
     image, depth = frames(options)
     batch = {"source_image": image, "source_depth": depth, "source_valid": depth > 0, "target_image": ~image}
     batches = jax.device_put({name: np.stack([array] * loop.BURST_STEPS) for name, array in batch.items()})
-    burst = loop.compile_burst(make_burst(step, loop.MAX_SKIPPED_IN_A_ROW), state, fixed, batches, 0)
+    burst = compiling.lean(
+        make_burst(step, loop.MAX_SKIPPED_IN_A_ROW), state, fixed, batches, 0, in_turn=True
+    )
 
     def work() -> None:
         nonlocal state

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import footage
-from benchmarks.jobs.training import peer, precisions
+from benchmarks.jobs.training import on_huge_pages, peer, precisions
 from benchmarks.table import Job, Side
 
 
@@ -18,7 +18,10 @@ def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
     for name, shape in shapes.items():
         for method in ("fusion",) if options.tiny else ("thesis", "fusion"):
             arguments, rounds = [method, "fastdepth", *shape, 1], ("--rounds", 1 if options.tiny else 5)
-            sides = [peer(arguments, precision, "channels-last", *rounds) for precision in precisions()]
+            sides = [
+                on_huge_pages(peer(arguments, precision, "channels-last", *rounds))
+                for precision in precisions()
+            ]
             sides.append(
                 ours("jdepth, float32", "benchmarks.steps", *arguments, "float32", *rounds, once=True)
             )

@@ -1,6 +1,7 @@
 """The adversarial step, and pretraining with its input."""
 
 import argparse
+import dataclasses
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,6 +20,13 @@ def peer(arguments: Sequence[object], precision: str, style: str, *more: object)
     return Side(f"PyTorch, {precision}, {style}", words, peer=True)
 
 
+def on_huge_pages(side: Side) -> Side:
+    """PyTorch asks the system for fresh memory at every step. This setting of its own makes that cheaper."""
+    return dataclasses.replace(
+        side, name=f"{side.name}, huge pages", environment={"THP_MEM_ALLOC_ENABLE": "1"}
+    )
+
+
 def precisions() -> list[str]:
     """The fastest first."""
     return ["bfloat16"] * hardware.has_fast_bfloat16() + ["float32"]
@@ -34,7 +42,8 @@ def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
         sides = [peer(arguments, "float32", "plain")] * is_main
         for precision in precisions() if is_main else [fastest]:
             ours = ["benchmarks.steps", *arguments, precision, "--rounds", 3 if is_main else 1]
-            sides.append(peer(arguments, precision, style, "--rounds", 7 if is_main else 3))
+            best = peer(arguments, precision, style, "--rounds", 7 if is_main else 3)
+            sides.append(on_huge_pages(best))
             sides.append(
                 Side(f"jdepth, {precision}", ours, compiles=True, python=options.python, once=not is_main)
             )
@@ -61,7 +70,8 @@ def jobs(scratch: Path, options: argparse.Namespace) -> Iterator[Job]:
         arguments, sides = ["pretrain", "fastdepth", width, *size, 8], []
         for precision in precisions()[: 1 if options.tiny else 2]:
             ours = [*command, f"--spec.precision={precision}"]
-            sides.append(peer(arguments, precision, "channels-last", "--root", root, "--rounds", steps // 8))
+            best = peer(arguments, precision, "channels-last", "--root", root, "--rounds", steps // 8)
+            sides.append(on_huge_pages(best))
             sides.append(
                 Side(
                     f"jdepth, {precision}",

@@ -12,9 +12,6 @@ from jdepth.pipeline.augment import AUGMENTATIONS
 from jdepth.runtime.model_folder import Card
 from jdepth.types import Sample, Samples
 
-# Grain's default, 500 elements in 16 threads, would take gigabytes. This holds about one burst.
-_READING = grain.ReadOptions(num_threads=2, prefetch_buffer_size=8)
-
 Batch = dict[str, np.ndarray]
 
 
@@ -78,5 +75,8 @@ def paired(source: grain.MapDataset, target: grain.MapDataset) -> grain.MapDatas
     return source.map_with_index(join)
 
 
-def read(batches: grain.MapDataset, stop: int, start: int) -> Iterator[Batch]:
-    return iter(batches[start:stop].to_iter_dataset(_READING))
+def read(batches: grain.MapDataset, stop: int, start: int, ahead: int = 8) -> Iterator[Batch]:
+    """By default, about one burst is read ahead. Grain's own 500 in 16 threads would take gigabytes."""
+    return iter(
+        batches[start:stop].to_iter_dataset(grain.ReadOptions(num_threads=2, prefetch_buffer_size=ahead))
+    )

@@ -1,5 +1,6 @@
 """Adaptation as Hornauer et al. 2021 published it."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -9,11 +10,13 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from jdepth import memory
+from jdepth.data import parallel
 from jdepth.models import functions, hardware
 from jdepth.models.discriminators import DepthDiscriminator, LatentDiscriminator
 from jdepth.models.network import DepthNetwork
 from jdepth.pipeline import batches
-from jdepth.pipeline.dataset import Selection
+from jdepth.pipeline.spool import Spool
 from jdepth.runtime.model_folder import Arrays, Model
 from jdepth.stages import fitting
 from jdepth.stages.workdir import Result
@@ -29,16 +32,23 @@ def run(
     """The last step's weights are the result: choosing among epochs would need target labels."""
     settings, compute = config.adapt, hardware.choose(config.precision)
     variables = functions.variables_of(model)
-    source = Selection(source, draw(len(source), len(target), config.seed + 1))  # As many of each domain.
+    job = dataclasses.replace(fitting.job(config, "adapt", len(target), folder), in_turn=True)
+    # As many of each domain, framed alike. They are read once, and not in every epoch beside the step.
+    drawn = draw(len(source), min(len(target), job.steps * settings.batch_size), config.seed + 1)
+    framed = Spool(parallel.in_order(lambda index: batches.framed(source[index], model.card), drawn))
+    memory.release()
     step, state, fixed = assemble(
         settings, functions.build(model.card, compute), model.card.image_hw, variables, config.seed
     )
     dataset = batches.paired(
-        batches.shuffled(source, model.card, settings.augmentation, settings.batch_size, config.seed),
+        batches.shuffled(framed, model.card, settings.augmentation, settings.batch_size, config.seed),
         batches.shuffled(target, model.card, settings.augmentation, settings.batch_size, config.seed + 1),
     )
-    job = fitting.job(config, "adapt", len(target), folder)
-    state, result = loop.train(job, step, state, fixed, functools.partial(batches.read, dataset, job.steps))
+    ahead = (
+        loop.BURST_STEPS if compute.native else 2
+    )  # Beside a CPU's step, reading takes no time to speak of.
+    reader = functools.partial(batches.read, dataset, job.steps, ahead=ahead)
+    state, result = loop.train(job, step, state, fixed, reader)
     adapted = functions.Adversaries.adapted(variables, state.params["encoder"], state.batch_stats)
     return functions.to_weights(adapted), {"frames": len(target), "precision": compute.precision} | result
 

@@ -17,7 +17,7 @@ from jdepth.errors import UserError
 from jdepth.power import laps
 from jdepth.steps.burst import Burst, make_burst
 from jdepth.steps.state import Step, TrainState, Tree
-from jdepth.training import scalars
+from jdepth.training import compiling, scalars
 from jdepth.training.checkpoints import Checkpoints, History
 from jdepth.training.devices import Devices, agreed
 
@@ -33,7 +33,10 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """A stage's training: how long it is, and the run's folder, which keeps its checkpoints and scalars."""
+    """A stage's training: how long it is, and the run's folder, which keeps its checkpoints and scalars.
+
+    `in_turn` is for a step with independent branches, as in `compiling.lean`.
+    """
 
     name: str
     steps: int
@@ -41,6 +44,7 @@ class Job:
     checkpoint_every_s: float
     epochs: float = 0.0
     devices: Devices = dataclasses.field(default_factory=Devices)
+    in_turn: bool = False
 
 
 def train(
@@ -65,7 +69,8 @@ def train(
         while done < job.steps:
             count = min(BURST_STEPS, job.steps - done)
             stacked = devices.shard(_fill(buffers, itertools.islice(source, count)))
-            compiled = compiled or compile_burst(burst, state, fixed, stacked, count)
+            compiled = compiled or compiling.lean(burst, state, fixed, stacked, count, in_turn=job.in_turn)
+            memory.release()
             state, metrics = compiled(state, fixed, stacked, count)
             taken = int(state.step) - done
             new = {name: values[:taken].tolist() for name, values in jax.device_get(metrics).items()}
@@ -86,17 +91,6 @@ def train(
         log.warning("%s skipped %d of %d steps, whose values were not finite.", job.name, skipped, job.steps)
     cost = laps.pop_summary(history, job.epochs)
     return state, {"steps": job.steps, "skipped_steps": skipped, **cost, "curves": _curves(history)}
-
-
-def compile_burst(burst: Any, *arguments: Any) -> Burst:
-    lowered = burst.lower(*arguments)
-    memory.release()
-    try:  # JAX 0.7 to 0.10 otherwise take 600 MB to compile, for code that is no faster.
-        compiled = lowered.compile({"xla_cpu_use_fusion_emitters": False})
-    except jax.errors.JaxRuntimeError:
-        compiled = lowered.compile()
-    memory.release()
-    return compiled
 
 
 def _fill(buffers: dict[str, np.ndarray], batches: Iterator[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
