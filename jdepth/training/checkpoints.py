@@ -93,9 +93,8 @@ class Checkpoints:
     def _read(self, path: Path, template: dict[str, jax.Array]) -> tuple[Arrays, History]:
         progress = self._orbax.restore(path, ocp.args.Composite(progress=ocp.args.JsonRestore())).progress
         files.check_version(progress, path, FORMAT_VERSION)
-        on_host = dict.fromkeys(
-            template, ocp.RestoreArgs(restore_type=np.ndarray)
-        )  # Whatever devices saved it.
+        # On the host, whatever devices saved it.
+        on_host = dict.fromkeys(template, ocp.RestoreArgs(restore_type=np.ndarray))
         arrays = self._orbax.restore(
             path, ocp.args.Composite(state=ocp.args.PyTreeRestore(restore_args=on_host))
         ).state
@@ -120,13 +119,12 @@ def _without_tracebacks() -> Iterator[None]:
     """Orbax logs one for each of its threads that fails, before it raises the error."""
     absl = logging.getLogger("absl")
     was_disabled, absl.disabled = absl.disabled, True
+    # After a failure the other reads and writes end later, and each then finds its event loop closed.
+    usual = sys.unraisablehook
+    sys.unraisablehook = lambda late: None if "loop is closed" in str(late.exc_value) else usual(late)
     try:
         yield
-    except Exception:
-        # The other reads and writes end later, and each then finds its event loop closed.
-        usual = sys.unraisablehook
-        sys.unraisablehook = lambda late: None if "loop is closed" in str(late.exc_value) else usual(late)
-        raise
+        sys.unraisablehook = usual
     finally:
         absl.disabled = was_disabled
 
