@@ -53,6 +53,6 @@ def _register(
     except RuntimeError:
         raise UserError(
             f"JAX {jax.__version__} does not accept jdepth's CPU kernels. Upgrade jdepth, or set "
-            "JDEPTH_KERNELS=xla, which is slower."
+            "JDEPTH_KERNELS=xla, which is far slower."
         ) from None
     return name

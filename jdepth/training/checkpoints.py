@@ -7,6 +7,8 @@ import os
 import re
 import shutil
 import sys
+import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from jdepth.training.devices import agreed
 
 FORMAT_VERSION = 1
 _KEPT = 2
+_STRAGGLERS_S = 0.5
 _OURS = re.compile(r"\d+(\.old\d*|\.orbax-checkpoint-tmp.*)?")
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EIO)
 
@@ -116,17 +119,24 @@ class Checkpoints:
 
 @contextlib.contextmanager
 def _without_tracebacks() -> Iterator[None]:
-    """Orbax logs one for each of its threads that fails, before it raises the error."""
-    absl = logging.getLogger("absl")
-    was_disabled, absl.disabled = absl.disabled, True
-    # After a failure the other reads and writes end later, and each then finds its event loop closed.
-    usual = sys.unraisablehook
+    """Orbax logs one for each of its reads or writes that fails, and again as each ends or is collected."""
+    loggers = [logging.getLogger(name) for name in ("absl", "asyncio")]
+    were_disabled, usual = [logger.disabled for logger in loggers], sys.unraisablehook
+    for logger in loggers:
+        logger.disabled = True
     sys.unraisablehook = lambda late: None if "loop is closed" in str(late.exc_value) else usual(late)
     try:
         yield
         sys.unraisablehook = usual
+    except Exception:
+        # The others end later. One that outlived the interpreter could crash it.
+        loggers[1].addFilter(lambda record: "never retrieved" not in record.getMessage())
+        warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+        time.sleep(_STRAGGLERS_S)
+        raise
     finally:
-        absl.disabled = was_disabled
+        for logger, was_disabled in zip(loggers, were_disabled, strict=True):
+            logger.disabled = was_disabled
 
 
 def _named(state: TrainState) -> dict[str, jax.Array]:
