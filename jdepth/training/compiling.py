@@ -8,7 +8,7 @@ import jax
 
 from jdepth import memory
 
-# JAX 0.7 to 0.10 otherwise take 600 MB to compile, for code that is no faster.
+# JAX 0.10 otherwise takes 500 MB more to compile, for code that is no faster.
 _ALWAYS = {"xla_cpu_use_fusion_emitters": False}
 _IN_TURN = {  # Under its old name and its new one.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
